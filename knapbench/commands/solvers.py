@@ -1,0 +1,23 @@
+from __future__ import annotations
+
+from knapbench.solvers import Solver, all_solvers
+from knapbench.solvers.extras import UnavailableError
+
+from .output import print_table
+
+
+def command() -> None:
+    """List the solvers, and what is missing for any that cannot run here.
+
+    Example: knapbench solvers
+    """
+    rows = [(each.name, each.summary, _readiness(each)) for each in all_solvers().values()]
+    print_table(("solver", "what it is", "installed"), rows)
+
+
+def _readiness(solver: Solver) -> str:
+    try:
+        solver.check_installed()
+    except UnavailableError:
+        return f"no: needs {solver.needs}"
+    return "yes"

@@ -1,0 +1,68 @@
+"""Solving by name, and the paper's four under PyTorch's names."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from .limits import Limits
+from .problem import Number, Problem, as_number
+from .reduction import meets_bound, upper_bound
+from .registry import find_solver
+from .solution import Choice, Solution, checked_indices
+
+PyTorchAnswer = tuple[Number, list[int], list[int]]
+
+
+def solve(
+    memory: Any,
+    runtime: Any,
+    budget: Any,
+    solver: str = "exact",
+    time_limit: float | None = None,
+    *,
+    memory_limit: int | None = None,
+    full_budget: Number | None = None,
+    **options: Any,
+) -> Solution:
+    """Choose the items to save: the most `runtime` whose `memory` fits `budget`.
+
+    `time_limit` is in seconds and `memory_limit` in bytes. `full_budget` marks a captured model:
+    the size that PyTorch's budget of 1.0 stands for. Other keywords are the solver's options.
+    """
+    problem = Problem.of(memory, runtime, budget, full_budget)
+    seconds = None if time_limit is None else as_number(time_limit, "time_limit")
+    allowed = None if memory_limit is None else int(as_number(memory_limit, "memory_limit"))
+    found = find_solver(solver)
+    run = found.load(options)
+    return to_solution(problem, run(problem, Limits.starting_now(seconds, allowed)), found.ours)
+
+
+def to_solution(problem: Problem, choice: Choice, trusted: bool) -> Solution:
+    if choice.saved is None:
+        raise ValueError(f"the solver gave no plan: {choice.remark}")
+    saved = choice.saved if trusted else checked_indices(choice.saved, len(problem))
+    if trusted and choice.upper_bound is not None:
+        return Solution.of(problem, saved, choice.optimal, choice.upper_bound)
+    bound = upper_bound(problem)
+    optimal = problem.fits(saved) and meets_bound(problem, saved, bound)
+    return Solution.of(problem, saved, optimal, bound)
+
+
+def _as_pytorch(plan: Solution) -> PyTorchAnswer:
+    return plan.value, plan.saved, plan.recomputed
+
+
+def dp_knapsack(memory: Any, runtime: Any, max_memory: float) -> PyTorchAnswer:
+    return _as_pytorch(solve(memory, runtime, max_memory, "dp"))
+
+
+def dp_knapsack_sliding_hirschberg(memory: Any, runtime: Any, max_memory: float) -> PyTorchAnswer:
+    return _as_pytorch(solve(memory, runtime, max_memory, "hirschberg"))
+
+
+def ilp_knapsack(memory: Any, runtimes: Any, max_memory: float) -> PyTorchAnswer:
+    return _as_pytorch(solve(memory, runtimes, max_memory, "ilp"))
+
+
+def greedy_knapsack(memory: Any, runtimes: Any, max_memory: float) -> PyTorchAnswer:
+    return _as_pytorch(solve(memory, runtimes, max_memory, "greedy"))

@@ -1,0 +1,106 @@
+"""How much time and memory one solver call may use."""
+
+from __future__ import annotations
+
+import math
+import resource
+import time
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+DEFAULT_MEMORY_SHARE = 0.7
+# Asking the system costs more than a small solve does.
+_ALWAYS_AVAILABLE_BYTES = 16 * 2**20
+
+
+class MemoryRefusedError(MemoryError):
+    """Raised in place of an allocation that would pass the limit."""
+
+    def __init__(self, what: str, requested_bytes: int, limit_bytes: int) -> None:
+        super().__init__(what, requested_bytes, limit_bytes)
+        self.what, self.requested_bytes, self.limit_bytes = what, requested_bytes, limit_bytes
+
+    def __str__(self) -> str:
+        return (
+            f"{self.what} needs {self.requested_bytes:,} bytes ({self.requested_bytes / 1e9:.3g} GB)"
+            f" but may use {self.limit_bytes:,} ({self.limit_bytes / 1e9:.3g} GB)"
+        )
+
+
+@dataclass(frozen=True)
+class Limits:
+    deadline: float = math.inf  # on the clock of time.monotonic()
+    memory_bytes: int | None = None  # None: a share of what is free
+
+    @classmethod
+    def starting_now(cls, time_limit_s: float | None, memory_bytes: int | None = None) -> Limits:
+        deadline = math.inf if time_limit_s is None else time.monotonic() + time_limit_s
+        return cls(deadline, memory_bytes)
+
+    def seconds_left(self) -> float:
+        return max(0.0, self.deadline - time.monotonic())
+
+    def check_time(self) -> None:
+        """For solvers that have no plan until they finish."""
+        if time.monotonic() >= self.deadline:
+            raise TimeoutError("the time limit passed, and this solver has no plan until it ends")
+
+    def allowed_bytes(self) -> int:
+        return default_memory_limit() if self.memory_bytes is None else self.memory_bytes
+
+    def require(self, requested_bytes: int, what: str) -> None:
+        """Call before allocating: raises `MemoryError`, naming both amounts, if it is too much."""
+        if self.memory_bytes is None and requested_bytes <= _ALWAYS_AVAILABLE_BYTES:
+            return
+        allowed = self.allowed_bytes()
+        if requested_bytes > allowed:
+            raise MemoryRefusedError(what, requested_bytes, allowed)
+
+
+def default_memory_limit() -> int:
+    return int(DEFAULT_MEMORY_SHARE * free_memory_bytes())
+
+
+def free_memory_bytes() -> int:
+    """The least of what the machine, the container and this process's own limits have free."""
+    import psutil
+
+    free = [psutil.virtual_memory().available, *container_free_bytes()]
+    used = psutil.Process().memory_info()
+    for kind, field in ((resource.RLIMIT_AS, "vms"), (resource.RLIMIT_DATA, "data")):
+        limit = resource.getrlimit(kind)[0]
+        if limit != resource.RLIM_INFINITY:
+            free.append(limit - getattr(used, field, 0))
+    return max(0, min(free))
+
+
+def container_free_bytes(
+    membership: Path = Path("/proc/self/cgroup"), mount: Path = Path("/sys/fs/cgroup")
+) -> Iterator[int]:
+    """The room under each memory limit from this process's control group up to the root."""
+    if not membership.exists():
+        return
+    for line in membership.read_text().splitlines():
+        _, controllers, group = line.split(":", 2)
+        if controllers == "":
+            top, files = mount, ("memory.max", "memory.current", "inactive_file")
+        elif "memory" in controllers.split(","):
+            top = mount / "memory"
+            files = ("memory.limit_in_bytes", "memory.usage_in_bytes", "total_inactive_file")
+        else:
+            continue
+        own = Path(group.lstrip("/"))
+        for folder in (own, *own.parents):
+            room = _room_in_group(top / folder, *files)
+            if room is not None:
+                yield room
+
+
+def _room_in_group(folder: Path, limit_file: str, usage_file: str, cache_key: str) -> int | None:
+    try:
+        room = int((folder / limit_file).read_text()) - int((folder / usage_file).read_text())
+        stats = dict(line.split() for line in (folder / "memory.stat").read_text().splitlines())
+    except (OSError, ValueError):  # no such group here, or its limit reads "max"
+        return None
+    return room + int(stats.get(cache_key, 0))  # the kernel drops idle file cache on demand

@@ -1,0 +1,140 @@
+"""A checked knapsack instance, in the caller's own numbers."""
+
+from __future__ import annotations
+
+import math
+import numbers
+from dataclasses import dataclass
+from decimal import Decimal
+from fractions import Fraction
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+Number = int | float
+Indices = NDArray[np.int64]
+# int64 or float64; Python integers in an object array where one passes 63 bits.
+Amounts = NDArray[Any]
+
+INT64_MAX = 2**63 - 1
+SIZE_TOLERANCE = Fraction(1, 10**12)
+VALUE_TOLERANCE = 1e-9
+PYTORCH_STEPS = 10_000
+
+
+@dataclass(frozen=True, eq=False)
+class Problem:
+    """Save the items of most total `runtime` whose `memory` fits `budget`. Build it with `of`."""
+
+    memory: Amounts
+    runtime: Amounts
+    budget: Number
+    full_budget: Number | None = None  # what PyTorch's budget of 1.0 stands for
+
+    @classmethod
+    def of(cls, memory: Any, runtime: Any, budget: Any, full_budget: Any = None) -> Problem:
+        """Check lists, arrays or tensors, and raise `ValueError` naming the first fault."""
+        sizes, costs = as_amounts(memory, "memory"), as_amounts(runtime, "runtime")
+        if len(sizes) != len(costs):
+            raise ValueError(f"memory has {len(sizes)} items but runtime has {len(costs)}")
+        if full_budget is not None:
+            full_budget = as_number(full_budget, "full_budget")
+            if full_budget == 0:
+                raise ValueError("full_budget must be above 0")
+        return cls(sizes, costs, as_number(budget, "budget"), full_budget)
+
+    def __len__(self) -> int:
+        return len(self.memory)
+
+    @property
+    def size_limit(self) -> int | Fraction:
+        """The largest total size that fits, exactly."""
+        if is_integral(self.memory):
+            # A computed budget such as 0.29 * 100 lands just under the integer that it means.
+            return math.floor(self.budget + _rounding_slack(self.budget))
+        return Fraction(self.budget) * (1 + SIZE_TOLERANCE)
+
+    def fits(self, saved: Indices) -> bool:
+        return total(self.memory[saved]) <= self.size_limit
+
+    @cached_property
+    def as_pytorch(self) -> tuple[tuple[float, ...], tuple[Number, ...], float]:
+        """The three arguments that a function with PyTorch's signature gets."""
+        divisor = self.full_budget or (PYTORCH_STEPS if is_integral(self.memory) else 1)
+        sizes = tuple(size / divisor for size in self.memory.tolist())
+        return sizes, tuple(self.runtime.tolist()), self.budget / divisor
+
+
+def _rounding_slack(budget: Number) -> Number:
+    return 0 if isinstance(budget, int) else min(2 * math.ulp(budget), 1e-3)
+
+
+def is_integral(amounts: Amounts) -> bool:
+    return amounts.dtype.kind != "f"
+
+
+def total(amounts: Amounts) -> Number:
+    """The sum, exact for integers and correctly rounded for floats."""
+    if not is_integral(amounts):
+        return math.fsum(amounts.tolist())
+    if len(amounts) and int(amounts.max()) * len(amounts) <= INT64_MAX:
+        return int(amounts.sum())
+    return int(sum(amounts.tolist()))
+
+
+def as_number(number: Any, name: str) -> Number:
+    """One finite, non-negative number as a Python int or float."""
+    if hasattr(number, "tolist"):
+        number = number.tolist()
+    if isinstance(number, bool) or not isinstance(number, numbers.Real | Decimal):
+        raise ValueError(f"{name} must be a number, not {number!r:.40}")
+    plain = int(number) if isinstance(number, numbers.Integral) else float(number)
+    if isinstance(plain, float) and not math.isfinite(plain):
+        raise ValueError(f"{name} must be finite, not {plain}")
+    if plain < 0:
+        raise ValueError(f"{name} must not be negative, but is {plain}")
+    if plain > 1e300:
+        raise ValueError(f"{name} is too large: the limit is 1e300")
+    return plain
+
+
+def as_amounts(given: Any, name: str) -> Amounts:
+    """A one-dimensional array of finite, non-negative numbers; whole floats become integers."""
+    amounts = _as_array(given, name)
+    if len(amounts) == 0:
+        return np.zeros(0, np.int64)
+    if not (amounts.min() >= 0 and amounts.max() <= 1e300):
+        for index, number in enumerate(amounts.tolist()):
+            as_number(number, f"{name}[{index}]")
+    if not is_integral(amounts) and amounts.max() < 2**62 and amounts.sum() < 2**62:
+        whole = amounts.astype(np.int64)
+        if (whole == amounts).all():
+            return whole
+    return amounts
+
+
+def _as_array(given: Any, name: str) -> Amounts:
+    if hasattr(given, "detach"):
+        # Through a list, since NumPy has no bfloat16 and cannot see a GPU's memory.
+        given = given.detach().tolist()
+    if isinstance(given, str | bytes | dict | set) or not hasattr(given, "__len__"):
+        raise ValueError(f"{name} must be a list of numbers, not {type(given).__name__}")
+    if hasattr(given, "dtype"):
+        given = np.asarray(given)
+        if given.ndim != 1:
+            raise ValueError(f"{name} must have one dimension, not {given.ndim}")
+        if given.dtype.kind == "f":
+            return np.ascontiguousarray(given, np.float64)
+        if given.dtype.kind in "iu" and given.dtype != np.uint64:
+            return np.ascontiguousarray(given, np.int64)
+    kinds = set(map(type, given))
+    if not kinds <= {int, float}:
+        given = [as_number(number, f"{name}[{index}]") for index, number in enumerate(given)]
+        kinds = set(map(type, given))
+    try:
+        return np.array(given, np.float64 if float in kinds else np.int64)
+    except OverflowError:
+        checked = [as_number(number, f"{name}[{index}]") for index, number in enumerate(given)]
+        return np.array(checked, object)

@@ -1,0 +1,65 @@
+"""What a solver returns, and the plan that a caller gets."""
+
+from __future__ import annotations
+
+import operator
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from .problem import Indices, Number, Problem, total
+
+
+@dataclass(frozen=True)
+class Choice:
+    """A solver's own answer. An outside solver's `saved` may be anything at all."""
+
+    saved: Any
+    optimal: bool = False
+    upper_bound: Number | None = None
+    remark: str = ""
+
+
+@dataclass(frozen=True)
+class Solution:
+    saved: list[int]
+    recomputed: list[int]
+    value: Number
+    memory: Number
+    optimal: bool
+    upper_bound: Number
+
+    @classmethod
+    def of(cls, problem: Problem, saved: Indices, optimal: bool, upper_bound: Number) -> Solution:
+        """Totals come from the problem's own numbers, never from the solver's."""
+        is_saved = np.zeros(len(problem), np.bool_)
+        is_saved[saved] = True
+        value = total(problem.runtime[saved])
+        return cls(
+            saved=np.flatnonzero(is_saved).tolist(),
+            recomputed=np.flatnonzero(~is_saved).tolist(),
+            value=value,
+            memory=total(problem.memory[saved]),
+            optimal=optimal,
+            upper_bound=value if optimal else upper_bound,
+        )
+
+
+def checked_indices(saved: Any, item_count: int) -> Indices:
+    """Distinct indices in range, or a `ValueError` that says what is wrong with the plan."""
+    try:
+        listed = list(saved.tolist() if hasattr(saved, "tolist") else saved)
+        indices = [operator.index(index) for index in listed]
+    except TypeError:
+        raise ValueError(f"the plan is not a list of integers: {saved!r:.60}") from None
+    if any(isinstance(index, bool) for index in listed):
+        raise ValueError("the plan holds booleans, not indices")
+    seen: set[int] = set()
+    for index in indices:
+        if not 0 <= index < item_count:
+            raise ValueError(f"index {index} is out of range for {item_count} items")
+        if index in seen:
+            raise ValueError(f"index {index} appears twice in the plan")
+        seen.add(index)
+    return np.array(indices, np.int64)
