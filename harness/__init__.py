@@ -1,0 +1,1 @@
+"""Suites, isolated runs, measurement, the result store and the claims' verdicts."""
