@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import operator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -19,6 +19,7 @@ class Choice:
     optimal: bool = False
     upper_bound: Number | None = None
     remark: str = ""
+    work: dict[str, int] = field(default_factory=dict)  # counts, such as cell_updates
 
 
 @dataclass(frozen=True)
