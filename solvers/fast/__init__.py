@@ -1,0 +1,65 @@
+"""`hirschberg-fast`: the paper's dense DP, with fewer cells, fewer passes, vectors and threads."""
+
+from __future__ import annotations
+
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
+
+import numpy as np
+
+from ..knapsack import Knapsack, Packing
+from ..limits import Limits
+from ..problem import PYTORCH_STEPS, Problem
+from ..reduction import solve_on_table
+from ..solution import Choice
+from . import recursion
+from .kernels import best_pair, choose_from_table, update_depths
+from .recursion import Run
+from .rows import CELL_TYPES, HostRows
+from .tuning import Ideas, thread_count
+
+
+def solve(
+    problem: Problem,
+    limits: Limits,
+    *,
+    scale: float = PYTORCH_STEPS,
+    threads: int | None = None,
+    bands: bool = True,
+    narrow_cells: bool = True,
+    lightest_first: bool = True,
+    split_by_density: bool = True,
+    uneven_split: bool = True,
+    shared_passes: bool = True,
+    small_table: bool = True,
+    huge_pages: bool = True,
+) -> Choice:
+    ideas = Ideas(
+        bands=bands,
+        narrow_cells=narrow_cells,
+        lightest_first=lightest_first,
+        split_by_density=split_by_density,
+        uneven_split=uneven_split,
+        shared_passes=shared_passes,
+        small_table=small_table,
+        huge_pages=huge_pages,
+    )
+    run = Run(limits, thread_count(threads), ideas)
+    choice = solve_on_table(problem, lambda knapsack: pack(knapsack, run), scale)
+    return replace(choice, work=run.work)
+
+
+def pack(knapsack: Knapsack, run: Run) -> Packing:
+    # Threads start only when given work, and end with the call, so a later fork is safe.
+    with ThreadPoolExecutor(run.threads) as pool:
+        return recursion.pack(knapsack, run, HostRows(run, pool).best_split)
+
+
+def warm_up(**options: object) -> None:
+    """Compile, or load from disk, every kernel for every cell type, whatever the options."""
+    one = np.ones(1, np.int64)
+    choose_from_table(one, one, 1)
+    for cell in CELL_TYPES:
+        row = np.zeros(2, cell)
+        update_depths(row, one, one, one, one, 0, 1, 1)
+        best_pair(row, row)

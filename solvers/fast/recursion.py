@@ -1,0 +1,64 @@
+"""Hirschberg's recursion on an explicit stack, whichever device holds the rows."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from ..knapsack import Knapsack, Packing, by_density
+from ..limits import Limits
+from ..problem import Indices
+from .halves import Halves, halve
+from .kernels import choose_from_table
+from .tuning import Ideas, Thresholds
+
+
+@dataclass(frozen=True)
+class Run:
+    """One call's settings, and the counts of its work."""
+
+    limits: Limits
+    threads: int = 1
+    ideas: Ideas = field(default_factory=Ideas)
+    thresholds: Thresholds = field(default_factory=Thresholds)
+    work: dict[str, int] = field(default_factory=lambda: {"cell_updates": 0, "bytes_moved": 0})
+
+    def count(self, cell_updates: int = 0, bytes_moved: int = 0) -> None:
+        self.work["cell_updates"] += cell_updates
+        self.work["bytes_moved"] += bytes_moved
+
+
+def pack(knapsack: Knapsack, run: Run, best_split: Callable[[Halves], int]) -> Packing:
+    """`best_split` gives the least k*, so that every device and thread count finds one plan."""
+    ideas, count = run.ideas, len(knapsack.weights)
+    chosen = []
+    stack = [
+        (by_density(knapsack) if ideas.split_by_density else np.arange(count), knapsack.capacity)
+    ]
+    is_root = True
+    while stack:
+        run.limits.check_time()
+        items, capacity = stack.pop()
+        items = items[knapsack.weights[items] <= capacity]
+        if knapsack.weights[items].sum() <= capacity:
+            chosen.append(items)
+        elif ideas.small_table and len(items) * (capacity + 1) <= run.thresholds.table_cells:
+            chosen.append(_finish_from_table(knapsack, items, capacity, run))
+        else:
+            spare_memory = is_root and ideas.uneven_split and ideas.bands
+            halves = halve(knapsack, items, capacity, ideas, spare_memory=spare_memory)
+            split = best_split(halves)
+            stack.append((halves.right.items, capacity - split))
+            stack.append((halves.left.items, split))
+        is_root = False
+    return Packing.proved(knapsack, np.concatenate(chosen))
+
+
+def _finish_from_table(knapsack: Knapsack, items: Indices, capacity: int, run: Run) -> Indices:
+    run.limits.require((len(items) + 16) * (capacity + 1), "the table of a small subproblem")
+    weights = knapsack.weights[items]
+    run.count(cell_updates=len(items) * (capacity + 1) - int(weights.sum()))
+    taken: Indices = items[choose_from_table(weights, knapsack.values[items], capacity)]
+    return taken

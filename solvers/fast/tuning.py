@@ -1,0 +1,46 @@
+"""Which ideas are switched on, and the sizes at which each path starts."""
+
+from __future__ import annotations
+
+import os
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class Ideas:
+    """None of them changes the optimum. The harness's ablation turns them off."""
+
+    bands: bool = True
+    narrow_cells: bool = True
+    lightest_first: bool = True
+    split_by_density: bool = True
+    uneven_split: bool = True
+    shared_passes: bool = True
+    small_table: bool = True
+    huge_pages: bool = True
+
+    def __post_init__(self) -> None:
+        for name, switch in vars(self).items():
+            if not isinstance(switch, bool):
+                raise ValueError(f"{name} must be True or False, not {switch!r:.40}")
+
+
+@dataclass(frozen=True)
+class Thresholds:
+    table_cells: int = 2**17  # a subproblem this small is finished from a table of decisions
+    tile_bytes: int = 2**13  # what one item hands to the next, in the first-level cache
+    cache_bytes: int = 2**23  # what one pass may count on keeping in the last-level cache
+    chained_items: int = 8  # items in a pass whose weights span more than the cache
+    most_items_a_pass: int = 64
+    block_updates: int = 2**21  # between two looks at the clock and at other threads
+    threaded_updates: int = 2**24  # less work than this does not repay waking threads
+
+
+def thread_count(threads: object = None) -> int:
+    """The number asked for, or by default every core that this process may run on."""
+    if threads is None:
+        has_affinity = hasattr(os, "sched_getaffinity")
+        return len(os.sched_getaffinity(0)) if has_affinity else os.cpu_count() or 1
+    if isinstance(threads, bool) or not isinstance(threads, int) or threads < 1:
+        raise ValueError(f"threads must be a whole number of at least 1, not {threads!r:.40}")
+    return threads

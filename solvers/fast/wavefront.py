@@ -1,0 +1,111 @@
+"""Threads within one row: each takes a pass, and follows the pass before it down the row."""
+
+from __future__ import annotations
+
+import math
+import threading
+from concurrent.futures import Executor, wait
+
+from .halves import Half
+from .kernels import Row, update_depths
+from .passes import Pass, cells_moved, plan_passes
+from .recursion import Run
+
+
+class _AbandonedError(Exception):
+    """Another thread failed, and its error is the one to report."""
+
+
+def fill_row(row: Row, half: Half, run: Run, pool: Executor) -> None:
+    """Leave in `row`, from `half.bottom` up, the half's best value at each capacity."""
+    row[: half.first_reach + 1] = 0
+    most_updates = len(half.weights) * min(half.top, half.depth)
+    threads = run.threads if most_updates >= run.thresholds.threaded_updates else 1
+    passes = plan_passes(half, row.itemsize, threads, run)
+    updates = _Wavefront(row, half, passes, run).finish(min(threads, len(passes)), pool)
+    run.count(cell_updates=sum(updates))
+    if row.nbytes > run.thresholds.cache_bytes:
+        moved = sum(cells_moved(half, *each) for each in zip(passes, updates, strict=True))
+        run.count(bytes_moved=moved * row.itemsize)
+
+
+class _Wavefront:
+    """A pass may work at any depth that the pass before it has finished."""
+
+    def __init__(self, row: Row, half: Half, passes: list[Pass], run: Run) -> None:
+        self._row, self._half, self._passes, self._run = row, half, passes, run
+        self._lock = threading.Lock()
+        self._unclaimed = iter(range(len(passes)))
+        # Entry i is what pass i waits on: the progress of pass i - 1.
+        self._open_to: list[float] = [math.inf] + [0] * len(passes)
+        self._waiters: dict[int, threading.Condition] = {}
+        self._updates = [0] * len(passes)
+        self._abandoned = False
+
+    def finish(self, threads: int, pool: Executor) -> list[int]:
+        """The cells that each pass updated. The caller works too, so Ctrl-C reaches it."""
+        helpers = []
+        try:
+            for _ in range(threads - 1):
+                helpers.append(pool.submit(self._take_passes))
+            self._take_passes()
+            if helpers:
+                wait(helpers)
+        except BaseException:
+            self._abandon()
+            raise
+        for helper in helpers:
+            helper.result()
+        return self._updates
+
+    def _take_passes(self) -> None:
+        try:
+            while (index := self._claim()) is not None:
+                self._make_pass(index)
+        except _AbandonedError:
+            return
+        except BaseException:
+            self._abandon()
+            raise
+
+    def _make_pass(self, index: int) -> None:
+        half, thresholds = self._half, self._run.thresholds
+        items, depths = self._passes[index].items, self._passes[index].depths
+        columns = (
+            half.weights[items],
+            half.values[items],
+            half.reach[items],
+            half.earlier_value[items],
+        )
+        tile_cells = thresholds.tile_bytes // self._row.itemsize
+        block_cells = max(tile_cells, thresholds.block_updates // len(columns[0]))
+        for start in depths[::block_cells]:
+            stop = min(start + block_cells, depths.stop)
+            self._run.limits.check_time()
+            self._wait_for(index, stop)
+            self._updates[index] += update_depths(self._row, *columns, start, stop, tile_cells)
+            # No pass goes deeper than the next, so all those before a finished one have finished.
+            self._open(index + 1, stop if stop < depths.stop else math.inf)
+
+    def _claim(self) -> int | None:
+        with self._lock:
+            return next(self._unclaimed, None)
+
+    def _wait_for(self, index: int, depth: int) -> None:
+        with self._lock:
+            while self._open_to[index] < depth and not self._abandoned:
+                self._waiters.setdefault(index, threading.Condition(self._lock)).wait()
+            if self._abandoned:
+                raise _AbandonedError
+
+    def _open(self, index: int, depth: float) -> None:
+        with self._lock:
+            self._open_to[index] = depth
+            if index in self._waiters:
+                self._waiters.pop(index).notify()
+
+    def _abandon(self) -> None:
+        with self._lock:
+            self._abandoned = True
+            for waiter in self._waiters.values():
+                waiter.notify()

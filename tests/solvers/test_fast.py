@@ -1,0 +1,214 @@
+import itertools
+import os
+import platform
+import re
+import signal
+import threading
+import time
+import tracemalloc
+
+import numba
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from oracle import best_value
+
+import knapbench
+from knapbench.solvers import dp, fast
+from knapbench.solvers.fast import kernels
+from knapbench.solvers.fast.recursion import Run
+from knapbench.solvers.fast.tuning import Ideas, Thresholds
+from knapbench.solvers.knapsack import Knapsack
+from knapbench.solvers.limits import Limits
+from knapbench.solvers.problem import Problem
+
+IDEA_NAMES = list(vars(Ideas()))
+# Small enough that a row of a few hundred cells has many tiles, blocks, passes and threads.
+TINY = Thresholds(
+    table_cells=60,
+    tile_bytes=200,
+    cache_bytes=400,
+    chained_items=3,
+    most_items_a_pass=5,
+    block_updates=150,
+    threaded_updates=1,
+)
+
+
+def random_knapsack(seed, count, heaviest, dearest, share=0.5):
+    random = np.random.default_rng(seed)
+    weights = random.integers(1, heaviest + 1, count)
+    capacity = max(int(weights.max()), int(share * weights.sum()))
+    return Knapsack(weights, random.integers(1, dearest + 1, count), capacity)
+
+
+def as_problem(knapsack):
+    return Problem.of(knapsack.weights, knapsack.values, knapsack.capacity)
+
+
+def checked_value(knapsack, packing):
+    assert len(set(packing.chosen.tolist())) == len(packing.chosen)
+    assert knapsack.weights[packing.chosen].sum() <= knapsack.capacity
+    return int(knapsack.values[packing.chosen].sum())
+
+
+@settings(derandomize=True, deadline=None, max_examples=300)
+@given(
+    items=st.lists(st.tuples(st.integers(1, 200), st.integers(1, 99)), min_size=2, max_size=14),
+    unit=st.sampled_from([1, 10**4, 10**15]),
+    share=st.floats(0, 1),
+    switches=st.tuples(*[st.booleans()] * len(IDEA_NAMES)),
+    threads=st.integers(1, 3),
+)
+def test_any_mix_of_ideas_reaches_the_oracles_optimum(items, unit, share, switches, threads):
+    weights, values = np.array(items).T.copy()
+    capacity = int(weights.max() + share * (weights.sum() - 1 - weights.max()))
+    knapsack = Knapsack(weights, values * unit, capacity)
+    packing = fast.pack(knapsack, Run(Limits(), threads, Ideas(*switches), TINY))
+    assert checked_value(knapsack, packing) == best_value(weights, values * unit, capacity)
+
+
+@pytest.mark.parametrize("dearest", [3, 10**6, 10**15])
+@pytest.mark.parametrize("share", [0.05, 0.45, 0.9])
+@pytest.mark.parametrize("heaviest", [7, 300])
+def test_every_thread_count_gives_one_plan_as_good_as_dps(heaviest, share, dearest):
+    knapsack = random_knapsack(1, 90, heaviest, dearest, share)
+    packings = [fast.pack(knapsack, Run(Limits(), count, thresholds=TINY)) for count in (1, 2, 5)]
+    assert checked_value(knapsack, packings[0]) == dp.pack(knapsack, Limits()).upper_bound
+    assert len({tuple(packing.chosen) for packing in packings}) == 1
+
+
+@pytest.mark.parametrize("off", [None, *IDEA_NAMES])
+def test_the_real_thresholds_reach_the_optimum_with_any_idea_off(off):
+    knapsack = random_knapsack(2, 24, 400_000, 10**6)
+    given = knapsack.weights, knapsack.values, knapsack.capacity
+    options = {} if off is None else {off: False}
+    plan = knapbench.solve(*given, "hirschberg-fast", threads=3, **options)
+    assert plan.optimal and plan.memory <= knapsack.capacity
+    assert plan.value == best_by_halves(*given)
+
+
+def best_by_halves(weights, values, capacity):
+    """Every subset of each half, paired by brute force."""
+    (sizes, gains), (other_sizes, other_gains) = (
+        np.array(list(itertools.product((0, 1), repeat=len(half)))).dot(half).T
+        for half in np.array_split(np.stack([weights, values], axis=1), 2)
+    )
+    return max(
+        gain + other_gains[other_sizes <= capacity - size].max()
+        for size, gain in zip(sizes, gains, strict=True)
+        if size <= capacity
+    )
+
+
+@pytest.mark.parametrize("edge", [2**15, 2**16, 2**31, 2**32, 2**61])
+@pytest.mark.parametrize("past", [-1, 0, 1])
+def test_totals_at_the_edge_of_a_cell_type_do_not_wrap(edge, past):
+    weights = np.array([101, 102, 103, 104])
+    values = np.array([edge + past - 9, 9, 7, edge + past - 7])
+    ideas = Ideas(split_by_density=False, uneven_split=False)
+    for capacity in (204, 208, 310):
+        knapsack = Knapsack(weights, values, capacity)
+        packing = fast.pack(knapsack, Run(Limits(), 1, ideas, TINY))
+        assert checked_value(knapsack, packing) == best_value(weights, values, capacity)
+
+
+def test_cell_updates_are_counted_exactly():
+    # Halves [3, 4] and [5, 6] at capacity 9, and k* = 3 or 4 leaves nothing more to divide.
+    problem = Problem.of([3, 4, 5, 6], [3, 40, 50, 6], 9)
+    plain = dict.fromkeys(["split_by_density", "uneven_split", "small_table"], False)
+    whole = fast.solve(problem, Limits(), bands=False, **plain).work["cell_updates"]
+    banded = fast.solve(problem, Limits(), **plain).work["cell_updates"]
+    # The root, then [3, 4] at capacity 4, whose items update cells 3..4 and 4..4.
+    assert whole == (7 + 6 + 5 + 4) + (2 + 1)
+    # Bands stop at the weight so far: cells 3..3, 4..7, 5..5 and 6..9; then 3..3 and 4..4.
+    assert banded == (1 + 4 + 1 + 4) + (1 + 1)
+
+
+@pytest.mark.parametrize(
+    ("idea", "count"),
+    [
+        ("bands", "cell_updates"),
+        ("lightest_first", "cell_updates"),
+        ("split_by_density", "cell_updates"),
+        ("narrow_cells", "bytes_moved"),
+        ("shared_passes", "bytes_moved"),
+    ],
+)
+def test_each_idea_cuts_the_work_that_it_aims_at(idea, count):
+    problem = as_problem(random_knapsack(3, 100, 200_000, 10**6))
+    without = fast.solve(problem, Limits(), threads=1, **{idea: False})
+    assert 0 < fast.solve(problem, Limits(), threads=1).work[count] < 0.95 * without.work[count]
+
+
+def test_the_uneven_split_needs_a_row_and_a_half():
+    knapsack = random_knapsack(4, 100, 80_000, 10**6)
+    fast.warm_up()
+    tracemalloc.start()
+    try:
+        fast.solve(as_problem(knapsack), Limits())
+        peak_bytes = tracemalloc.get_traced_memory()[1]
+    finally:
+        tracemalloc.stop()
+    assert 1 < peak_bytes / (4 * knapsack.capacity) < 1.55
+
+
+@pytest.mark.parametrize("heaviest", [10, 10**12])
+def test_memory_past_the_limit_is_refused_before_it_is_allocated(heaviest):
+    problem = as_problem(random_knapsack(5, 40, heaviest, 100))
+    with pytest.raises(MemoryError, match=r"needs .* but may use 1,000"):
+        fast.solve(problem, Limits(memory_bytes=1000))
+
+
+@pytest.fixture
+def minutes_of_work():
+    fast.warm_up()
+    threads_before = set(threading.enumerate())
+    yield as_problem(random_knapsack(6, 400_000, 100, 1000))
+    assert set(threading.enumerate()) <= threads_before
+
+
+@pytest.mark.parametrize("threads", [1, 4])
+def test_the_time_limit_stops_every_thread(minutes_of_work, threads):
+    with pytest.raises(TimeoutError):
+        fast.solve(minutes_of_work, Limits(time.monotonic() + 0.3), threads=threads)
+
+
+@pytest.mark.parametrize("threads", [1, 4])
+def test_ctrl_c_stops_every_thread(minutes_of_work, threads):
+    handler = signal.signal(signal.SIGINT, signal.default_int_handler)
+    ctrl_c = threading.Timer(0.3, os.kill, (os.getpid(), signal.SIGINT))
+    limits = Limits.starting_now(20)
+    try:
+        with pytest.raises(KeyboardInterrupt):
+            ctrl_c.start()
+            fast.solve(minutes_of_work, limits, threads=threads)
+    finally:
+        ctrl_c.join()
+        signal.signal(signal.SIGINT, handler)
+    assert limits.seconds_left() > 0
+
+
+@pytest.mark.parametrize("option", [{"threads": 0}, {"threads": 1.5}, {"bands": "no"}])
+def test_a_bad_option_is_named(option):
+    with pytest.raises(ValueError, match=f"{next(iter(option))} must be"):
+        knapbench.solve([2, 3], [1, 1], 4, "hirschberg-fast", **option)
+
+
+def test_nothing_is_left_to_compile_after_the_warm_up():
+    compiled = (kernels.update_depths, kernels.best_pair, kernels.choose_from_table)
+    fast.warm_up()
+    for dearest, huge_pages in itertools.product([9, 10**6, 10**15], [True, False]):
+        problem = as_problem(random_knapsack(7, 40, 3000, dearest))
+        fast.solve(problem, Limits(), huge_pages=huge_pages)
+    assert [len(each.signatures) for each in compiled] == [3, 3, 1]
+
+
+def test_the_row_update_compiles_to_vector_instructions():
+    maximum = {"x86_64": r"pmaxud|pcmpgtd", "aarch64": r"umax\s+v", "arm64": r"umax\.4s"}
+    if platform.machine() not in maximum:
+        pytest.skip("this processor's instructions are not listed")
+    uncached = numba.njit(kernels._update_cells.py_func)  # cached code cannot be inspected
+    uncached(np.zeros(64, np.uint32), 1, 64, 1, 1)
+    assert re.search(maximum[platform.machine()], uncached.inspect_asm(uncached.signatures[0]))
