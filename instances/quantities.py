@@ -1,0 +1,157 @@
+"""Numbers and sizes as people type them, read exactly, and written back for people."""
+
+from __future__ import annotations
+
+import math
+import re
+from collections.abc import Callable
+from dataclasses import dataclass
+from decimal import Decimal
+from fractions import Fraction
+
+from knapbench.solvers.problem import Number
+
+from .limits import MAX_NUMBER_CHARACTERS
+
+BYTE_UNITS = {"b": 1, "byte": 1, "bytes": 1} | {
+    prefix + suffix: base**power
+    for power, prefix in enumerate("kmgtp", start=1)
+    for suffix, base in (("b", 1000), ("ib", 1024))
+}
+_MAX_DECIMAL_EXPONENT = 300
+_SPACES = " \u00a0\u2009\u202f"
+_QUANTITY = re.compile(
+    rf"(?P<sign>[-+\u2212]?)(?P<digits>[.,]?[0-9](?:[0-9.,_'\u2019{_SPACES}]*[0-9])?[.]?)"
+    r"(?P<exponent>[eE][-+]?[0-9]{1,6})?\s*(?P<unit>[A-Za-z]*|%)"
+)
+
+
+def _spelling(decimal_mark: str, other_mark: str) -> re.Pattern[str]:
+    separators = rf"[{other_mark}_'\u2019{_SPACES}]"
+    grouped = rf"[1-9][0-9]{{0,2}}(?P<mark>{separators})[0-9]{{3}}(?:(?P=mark)[0-9]{{3}})*"
+    return re.compile(rf"(?:{grouped}|[0-9]*)(?:[{decimal_mark}][0-9]*)?")
+
+
+_SPELLINGS = {".": _spelling(".", ","), ",": _spelling(",", ".")}
+
+# Given the mark in 1,234 or 1.234: the decimal mark in force, or None if nothing settles it.
+Referee = Callable[[str], str | None]
+
+
+def point_is_decimal(mark: str) -> str | None:
+    return "." if mark == "." else None
+
+
+@dataclass(frozen=True)
+class Quantity:
+    amount: Fraction
+    unit: str  # in lower case; empty for a bare number
+
+
+def decimal_marks(text: str) -> list[str]:
+    """The decimal marks under which `text` is a number: none, one or both."""
+    match = _match(text)
+    digits = "x" if match is None else match["digits"]
+    return [mark for mark, spelling in _SPELLINGS.items() if spelling.fullmatch(digits)]
+
+
+def _match(text: str) -> re.Match[str] | None:
+    return _QUANTITY.fullmatch(text.strip()) if len(text) <= MAX_NUMBER_CHARACTERS else None
+
+
+def parse_quantity(text: str, what: str, referee: Referee = point_is_decimal) -> Quantity:
+    """A number of either sign, with whatever unit follows it."""
+    if not text.strip():
+        raise ValueError(f"{what} is empty")
+    match, marks = _match(text), decimal_marks(text)
+    if match is None or not marks:
+        raise ValueError(f"{what} must be a finite number, not {text!r:.40}")
+    digits, decimal_mark = match["digits"], marks[0]
+    if len(marks) == 2 and (doubtful := re.search("[.,]", digits)):
+        # Nobody groups the thousands of a number that has an exponent.
+        settled = doubtful[0] if match["exponent"] else referee(doubtful[0])
+        if settled is None:
+            whole, fraction = digits.split(doubtful[0])
+            raise ValueError(
+                f"{what} {text.strip()!r} is ambiguous: write {whole}{fraction},"
+                f" or {whole}{doubtful[0]}{fraction}0 for the fraction"
+            )
+        decimal_mark = settled
+    plain = re.sub(f"[^0-9{decimal_mark}]", "", digits).replace(",", ".")
+    amount = Decimal(plain + (match["exponent"] or ""))
+    if amount and not -330 <= amount.adjusted() <= _MAX_DECIMAL_EXPONENT:
+        raise ValueError(f"{what} {text!r:.40} is out of range: the limits are 1e-330 and 1e300")
+    sign = 1 if match["sign"] in ("", "+") else -1
+    return Quantity(sign * Fraction(amount) if amount else Fraction(0), match["unit"].lower())
+
+
+def plain_number(amount: Fraction) -> Number:
+    return amount.numerator if amount.denominator == 1 else float(amount)
+
+
+def _not_negative(text: str, what: str, referee: Referee) -> Quantity:
+    quantity = parse_quantity(text, what, referee)
+    if quantity.amount < 0:
+        raise ValueError(f"{what} must not be negative, but is {text.strip():.40}")
+    return quantity
+
+
+def parse_number(
+    text: str, what: str = "the number", referee: Referee = point_is_decimal
+) -> Number:
+    """A non-negative number; a whole one, such as `1.4e8`, is an exact integer."""
+    quantity = _not_negative(text, what, referee)
+    if quantity.unit:
+        raise ValueError(f"{what} must be a number with no unit, not {text!r:.40}")
+    return plain_number(quantity.amount)
+
+
+def parse_count(text: str, what: str = "the count") -> int:
+    return _whole(parse_number(text, what), text, what)
+
+
+def _whole(number: Number, text: str, what: str) -> int:
+    if not isinstance(number, int):
+        raise ValueError(f"{what} must be a whole number, not {text!r:.40}")
+    return number
+
+
+def parse_size(
+    text: str, what: str = "the size", referee: Referee = point_is_decimal, bare_unit: int = 1
+) -> Number:
+    """Bytes where a unit is given, and otherwise so many of `bare_unit`. It may be a fraction."""
+    quantity = _not_negative(text, what, referee)
+    if quantity.unit and quantity.unit not in BYTE_UNITS:
+        raise ValueError(
+            f"{what} {text!r:.40} has an unknown unit: use B, kB, MB, GB, TB, KiB, MiB, GiB or TiB"
+        )
+    return plain_number(quantity.amount * BYTE_UNITS.get(quantity.unit, bare_unit))
+
+
+def parse_bytes(text: str, what: str = "the size") -> int:
+    """`1.4e8`, `8GB` or `12 MiB`. The part of a byte that `1.1 GiB` ends in is dropped."""
+    size = parse_size(text, what)
+    if parse_quantity(text, what).unit and size >= 1:
+        return math.floor(size)
+    return _whole(size, text, what)
+
+
+def format_bytes(amount: float) -> str:
+    """Three digits, in powers of 1,000: `304 GB`."""
+    return _in_best_unit(amount, ("B", "kB", "MB", "GB", "TB", "PB"))
+
+
+def format_seconds(seconds: float) -> str:
+    if seconds >= 5400:
+        return f"{seconds / 3600:.1f} h"
+    if seconds >= 120:
+        return f"{seconds / 60:.1f} min"
+    return _in_best_unit(seconds * 1e9, ("ns", "µs", "ms", "s")) if seconds else "0 s"
+
+
+def _in_best_unit(amount: float, units: tuple[str, ...]) -> str:
+    for unit in units[:-1]:
+        if abs(amount) < 999.5:
+            return f"{amount:.3g} {unit}"
+        amount /= 1000
+    return f"{amount:.3g} {units[-1]}"
