@@ -3,7 +3,7 @@
 A row is updated in place from the top down, so a cell is read as a source before it is replaced.
 Positions are given as a depth below each item's reach. At one depth, the cells that an item
 writes are exactly those that the next item reads as its source, so a tile of depths can pass
-through many items while it sits in the first-level cache.
+through many items while it sits in the core's own cache.
 """
 
 from __future__ import annotations

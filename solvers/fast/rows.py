@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import mmap
+from collections.abc import Callable
 from concurrent.futures import Executor
+from typing import TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -15,6 +17,9 @@ from .wavefront import fill_row
 
 CELL_TYPES = (np.dtype(np.uint16), np.dtype(np.uint32), np.dtype(np.int64))
 _LARGEST_CELLS = {cell: int(np.iinfo(cell).max) for cell in CELL_TYPES}
+_TOUCH_BLOCK_BYTES = 2**24
+
+Result = TypeVar("Result")
 
 
 class HostRows:
@@ -40,24 +45,38 @@ class HostRows:
             self._buffer = np.empty(0, np.uint8)
             self._run.limits.require(size_bytes, "hirschberg-fast's buffer of rows")
             self._buffer = _allocate(size_bytes, self._run.ideas.huge_pages)
+            self._touch_pages()
         return self._buffer[:size_bytes].view(cell)
 
+    def _touch_pages(self) -> None:
+        """Share out the page faults. Left to the passes, each would hold up all the threads."""
+
+        def touch(block: slice) -> None:
+            self._buffer[block][:: mmap.PAGESIZE].fill(0)
+
+        self._map_blocks(touch, len(self._buffer), _TOUCH_BLOCK_BYTES)
+
     def _best_pair(self, left: Row, right: Row) -> int:
-        run, count = self._run, len(left)
-        block_cells = run.thresholds.block_updates
+        thresholds, count = self._run.thresholds, len(left)
 
-        def best_in_block(start: int) -> tuple[int, int]:
-            run.limits.check_time()
-            stop = min(start + block_cells, count)
-            value, at = best_pair(left[start:stop], right[count - stop : count - start])
-            return -value, start + at
+        def best_in_block(block: slice) -> tuple[int, int]:
+            value, at = best_pair(left[block], right[count - block.stop : count - block.start])
+            return -value, block.start + at
 
-        if left.nbytes > run.thresholds.cache_bytes:
-            run.count(bytes_moved=2 * left.nbytes)
-        starts = range(0, count, block_cells)
-        if run.threads > 1 and len(starts) > 1:
-            return min(self._pool.map(best_in_block, starts))[1]
-        return min(map(best_in_block, starts))[1]
+        if left.nbytes > thresholds.cache_bytes:
+            self._run.count(bytes_moved=2 * left.nbytes)
+        return min(self._map_blocks(best_in_block, count, thresholds.block_updates))[1]
+
+    def _map_blocks(
+        self, function: Callable[[slice], Result], length: int, block_length: int
+    ) -> list[Result]:
+        def on_block(start: int) -> Result:
+            self._run.limits.check_time()
+            return function(slice(start, min(start + block_length, length)))
+
+        starts = range(0, length, block_length)
+        threaded = self._run.threads > 1 and len(starts) > 1
+        return list(self._pool.map(on_block, starts) if threaded else map(on_block, starts))
 
 
 def _allocate(size_bytes: int, huge_pages: bool) -> NDArray[np.uint8]:

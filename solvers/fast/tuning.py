@@ -28,12 +28,15 @@ class Ideas:
 @dataclass(frozen=True)
 class Thresholds:
     table_cells: int = 2**17  # a subproblem this small is finished from a table of decisions
-    tile_bytes: int = 2**13  # what one item hands to the next, in the first-level cache
+    tile_bytes: int = 2**17  # what one item hands to the next, in the core's own cache
     cache_bytes: int = 2**23  # what one pass may count on keeping in the last-level cache
     chained_items: int = 8  # items in a pass whose weights span more than the cache
     most_items_a_pass: int = 64
     block_updates: int = 2**21  # between two looks at the clock and at other threads
     threaded_updates: int = 2**24  # less work than this does not repay waking threads
+    device_row_cells: int = 2**17  # the host updates a shorter row in the time of a launch
+    device_block_cells: int = 2**23  # searched for k* at once
+    device_queue_cells: int = 2**32  # queued before the host waits, so that it can stop promptly
 
 
 def thread_count(threads: object = None) -> int:
