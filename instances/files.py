@@ -26,7 +26,7 @@ _NOT_AN_INSTANCE = re.compile(
     r"|.*(~|\.(md|rst|log|out|py|html|pdf|png|svg))",
     re.IGNORECASE | re.DOTALL,
 )
-_SAYS_NOTHING = re.compile(r"test|in|input|[a-z]?[0-9]+", re.IGNORECASE)
+_SAYS_NOTHING = re.compile(r"test|in|input|[0-9]+|[a-z][0-9]{3,}", re.IGNORECASE)
 _MAX_FOLDERS_IN_NAME = 3
 
 

@@ -4,8 +4,15 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterable
+from typing import Annotated
+
+import typer
 
 OptionValue = bool | int | float | str
+SolverOptions = Annotated[
+    list[str] | None,
+    typer.Option("--option", metavar="KEY=VALUE", help="An option of the solver; may be repeated."),
+]
 
 
 def parse_value(text: str) -> OptionValue:

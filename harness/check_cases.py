@@ -1,0 +1,114 @@
+"""The inputs that `check` tries, in integers, so that their optimum is beyond doubt."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from fractions import Fraction
+from functools import cached_property
+
+from knapbench.instances.draws import Draws
+from knapbench.solvers import Problem
+from knapbench.solvers.problem import PYTORCH_STEPS, Number
+
+FINE_STEPS = 10**7
+
+
+@dataclass(frozen=True)
+class Case:
+    """Sizes and the budget are in `steps` to PyTorch's budget of 1.0."""
+
+    origin: str
+    sizes: tuple[int, ...]
+    costs: tuple[Number, ...]
+    budget: int
+    steps: int = PYTORCH_STEPS
+    as_floats: bool = True  # else as a captured model's bytes, for solvers that take those
+
+    @property
+    def on_grid(self) -> bool:
+        """PyTorch's rounding to 10,000 steps loses nothing."""
+        return self.steps == PYTORCH_STEPS
+
+    @property
+    def problem(self) -> Problem:
+        # Sizes such as 0.0 and 1.0 alone would be taken for integers in another unit.
+        if self.as_floats and any(size % self.steps for size in self.sizes):
+            sizes = [size / self.steps for size in self.sizes]
+            return Problem.of(sizes, self.costs, self.budget / self.steps)
+        return Problem.of(self.sizes, self.costs, self.budget, self.steps)
+
+    def value_of(self, saved: Sequence[int]) -> Fraction:
+        return sum((Fraction(self.costs[item]) for item in saved), Fraction())
+
+    @cached_property
+    def optimum(self) -> Fraction:
+        """The best value at each reachable size. It shares no code with any solver."""
+        best: dict[int, int | Fraction] = {0: 0}
+        for size, cost in zip(self.sizes, self.costs, strict=True):
+            exact = cost if isinstance(cost, int) else Fraction(cost)
+            for used, value in list(best.items()):
+                if used + size <= self.budget and best.get(used + size, -1) < value + exact:
+                    best[used + size] = value + exact
+        return Fraction(max(best.values()))
+
+    def rounded_safely(self, steps: Number) -> Case:
+        """What is left for a table of so many steps: sizes rounded up, the budget down."""
+        factor = Fraction(steps) / self.steps
+        sizes = tuple(-(-size * factor // 1) for size in self.sizes)
+        return replace(self, sizes=sizes, budget=self.budget * factor // 1)
+
+
+def edge_cases() -> Iterator[Case]:
+    huge = 2**62
+    yield Case("no items", (), (), 5000)
+    yield Case("one item", (2000,), (3,), 5000)
+    yield Case("a budget of 0", (2000, 3000), (5, 7), 0)
+    yield Case("a budget of 0 and an item of size 0", (0, 3000), (5, 7), 0)
+    yield Case("an item of size 0", (0, 4000, 3000), (6, 9, 4), 5000)
+    yield Case("an item of cost 0", (1000, 2000), (0, 5), 5000)
+    yield Case("nothing fits", (7000, 16000), (4, 9), 5000)
+    yield Case("everything fits", (1000, 2000, 3000), (1, 2, 3), 10_000)
+    yield Case("an item that fills the budget", (3500, 2000), (9, 4), 3500)
+    yield Case("0.1 + 0.2 against 0.3", (1000, 2000), (4, 5), 3000)
+    yield Case("the densest item blocks the best", (100, 5000), (2, 90), 5000)
+    yield Case("costs of 1 beside a huge one", (3000, 1000, 1000, 1000), (2**40, 1, 1, 1), 6000)
+    yield Case("costs that float32 cannot tell apart", (5000, 5000), (2**24, 2**24 + 1), 5000)
+    yield Case("the same, the other way round", (5000, 5000), (2**24 + 1, 2**24), 5000)
+    yield Case("a total cost past 63 bits", (2500, 2500, 2500, 5000), (huge,) * 4, 7500)
+    yield Case("1,500 identical items", (3,) * 1500, (1000,) * 1500, 1001)
+    yield Case("sizes that round to 0", (400,) * 300, (1,) * 300, 100_000, FINE_STEPS)
+    yield Case("sizes that round down", (2_500_400,) * 2, (5, 6), 5_000_000, FINE_STEPS)
+    yield Case("a plan barely over", (2_500_000, 2_500_005), (5, 6), 5_000_000, FINE_STEPS)
+
+
+def random_case(seed: int) -> Case:
+    """Three in four are on PyTorch's grid. Budgets often sit at, or just under, a subset's size."""
+    draws = Draws("check", seed)
+    n = draws.pick((2, 3, 4, 5, 6, 8, 10, 12))
+    steps = draws.pick((PYTORCH_STEPS,) * 3 + (FINE_STEPS,))
+    largest = draws.pick((6, 30, 300, 3000)) * steps // PYTORCH_STEPS
+    sizes = draws.uniform(draws.pick((1, 1, 1, 0)), largest, n).tolist()
+    costs = _random_costs(draws, sizes)
+    if draws.pick((False, False, True)):  # few kinds of item, as in a network
+        kinds = draws.uniform(0, n // 3, n).tolist()
+        sizes, costs = [sizes[kind] for kind in kinds], [costs[kind] for kind in kinds]
+    subset = sum(size for size, taken in zip(sizes, draws.uniform(0, 1, n), strict=True) if taken)
+    anywhere = int(draws.uniform(0, sum(sizes), 1)[0])
+    budget = min(steps, max(0, draws.pick((subset, subset - 1, anywhere, sum(sizes) // 2))))
+    as_floats = draws.pick((True, False))
+    return Case(f"seed {seed}", tuple(sizes), tuple(costs), budget, steps, as_floats)
+
+
+def _random_costs(draws: Draws, sizes: list[int]) -> list[Number]:
+    noise, top = draws.uniform(0, 99, len(sizes)).tolist(), max(1, *sizes)
+    kinds: list[list[Number]] = [
+        [1 + each for each in noise],
+        [each % 4 for each in noise],  # ties and zeros
+        [1 + 1000 * size // top for size in sizes],  # nearly equal density
+        [100 + 1000 * size // top + each // 10 for size, each in zip(sizes, noise, strict=True)],
+        [1000 * size + each for size, each in zip(sizes, noise, strict=True)],  # near ties
+        [1 if each < 40 else (1 + size) * 2**20 for size, each in zip(sizes, noise, strict=True)],
+        [(1 + each) / 37 for each in noise],  # measured times
+    ]
+    return draws.pick(kinds)

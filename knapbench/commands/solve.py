@@ -1,0 +1,167 @@
+from __future__ import annotations
+
+import ctypes
+import itertools
+import json
+import math
+import os
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager, redirect_stdout
+from pathlib import Path
+from typing import Annotated, Any
+
+import numpy as np
+import typer
+
+from knapbench.instances import Instance, read_instances
+from knapbench.instances.quantities import parse_number
+from knapbench.solvers import Problem, Solution, Solver, find_solver
+from knapbench.solvers.api import to_solution
+from knapbench.solvers.limits import Limits
+from knapbench.solvers.problem import Number
+from knapbench.solvers.solution import Choice
+
+from .options import SolverOptions, parse_options
+from .output import printable, say
+
+# For a peer that was told the time limit to hand over the plan that it has.
+_GRACE_S = 5.0
+_MOST_RANGES_SHOWN = 40
+
+
+def command(
+    file: Annotated[Path, typer.Argument(help="JSON, CSV, or one of the published formats.")],
+    solver: Annotated[
+        str, typer.Option(metavar="NAME", help="A name, file.py:function or module:function.")
+    ] = "exact",
+    option: SolverOptions = None,
+    budget: Annotated[
+        str | None,
+        typer.Option(metavar="B", help="Replaces the file's: a number, 8GB, or 30%."),
+    ] = None,
+    time_limit: Annotated[
+        str | None, typer.Option(metavar="SECONDS", help="Stop then, with the best plan so far.")
+    ] = None,
+    instance: Annotated[
+        str | None,
+        typer.Option(metavar="NAME_OR_NUMBER", help="Which one, if the file has several; from 1."),
+    ] = None,
+    as_json: Annotated[bool, typer.Option("--json", help="Print one JSON object.")] = False,
+) -> None:
+    """Solve the instance in a file, and print the plan.
+
+    Example: knapbench solve model.json --budget 30% --json
+    """
+    found, options = find_solver(solver), parse_options(option)
+    seconds = None if time_limit is None else parse_number(time_limit, "--time-limit")
+    chosen = _choose(read_instances(file, budget), instance)
+    problem = chosen.problem
+    plan = (_solve_here if found.ours else _solve_apart)(found, options, problem, seconds)
+    fits = problem.fits(np.array(plan.saved, np.int64))
+    if not fits:
+        excess = _shown(plan.memory - problem.budget)
+        say(f"warning: {found.name}'s plan is over the budget by {excess}, so it is not valid")
+    if as_json:
+        about = {"instance": chosen.name, "solver": found.name, "budget": problem.budget}
+        print(json.dumps(about | {"fits": fits} | vars(plan)))
+    else:
+        print(printable(_describe(chosen, found, plan, fits)))
+
+
+def _choose(instances: list[Instance], wanted: str | None) -> Instance:
+    if wanted is None:
+        if len(instances) > 1:
+            say(f"This is the first of {len(instances)} instances; --instance picks another.")
+        return instances[0]
+    by_key = {str(number): each for number, each in enumerate(instances, start=1)}
+    by_key |= {each.name: each for each in instances}
+    if wanted not in by_key:
+        raise ValueError(
+            f"there is no instance {wanted!r:.60}: give a number from 1 to {len(instances)},"
+            f" or a name such as {instances[-1].name!r:.60}"
+        )
+    return by_key[wanted]
+
+
+def _solve_here(
+    solver: Solver, options: dict[str, Any], problem: Problem, seconds: Number | None
+) -> Solution:
+    with _output_sent_to_stderr():
+        run = solver.load(options)
+        return to_solution(problem, run(problem, Limits.starting_now(seconds)), trusted=True)
+
+
+@contextmanager
+def _output_sent_to_stderr() -> Iterator[None]:
+    """At the level of file descriptors, since HiGHS prints from C."""
+    sys.stdout.flush()
+    real_stdout = os.dup(1)
+    os.dup2(2, 1)
+    try:
+        with redirect_stdout(sys.stderr):
+            yield
+    finally:
+        ctypes.CDLL(None).fflush(None)
+        os.dup2(real_stdout, 1)
+        os.close(real_stdout)
+
+
+def _solve_apart(
+    solver: Solver, options: dict[str, Any], problem: Problem, seconds: Number | None
+) -> Solution:
+    """An outside solver may print, crash, or ignore the time limit."""
+    from knapbench.harness.check_isolation import MALFORMED, IsolatedSolver
+    from knapbench.harness.child import ChildError
+
+    grace_s = 0.0 if solver.has_pytorch_signature else _GRACE_S
+    with IsolatedSolver(solver, options) as isolated:
+        try:
+            answer = isolated.answer(
+                problem, math.inf if seconds is None else seconds + grace_s, seconds
+            )
+        except ChildError as error:
+            raise ValueError(f"{solver.name} failed: {error}") from None
+    if answer.saved is None:
+        raise ValueError(f"{solver.name} gave no valid plan: {answer.flaws[MALFORMED]}")
+    for kind, description in answer.flaws.items():
+        say(f"warning: {solver.name}: {kind}: {description}")
+    return to_solution(problem, Choice(answer.saved), trusted=False)
+
+
+def _describe(instance: Instance, solver: Solver, plan: Solution, fits: bool) -> str:
+    if not fits:
+        standing = "not valid: over the budget"
+    elif plan.optimal:
+        standing = "proved optimal"
+    else:
+        standing = f"not proved optimal; no plan is above {_shown(plan.upper_bound)}"
+    lines = {
+        "instance": instance.name.replace("\n", " "),
+        "solver": solver.name,
+        "value": f"{_shown(plan.value)} ({standing})",
+        "memory": f"{_shown(plan.memory)} of {_shown(instance.problem.budget)}",
+        "saved": _items(plan.saved),
+        "recomputed": _items(plan.recomputed),
+    }
+    if instance.optimum is not None:
+        lines["file's optimum"] = _shown(instance.optimum)
+    width = max(map(len, lines))
+    return "\n".join(f"{label:{width}}  {text}" for label, text in lines.items())
+
+
+def _shown(number: Number) -> str:
+    return str(number) if isinstance(number, int) else f"{number:.12g}"
+
+
+def _items(indices: list[int]) -> str:
+    """`4 items: 0-2, 7`."""
+    ranges = []
+    for _, run in itertools.groupby(enumerate(indices), lambda pair: pair[1] - pair[0]):
+        if len(ranges) == _MOST_RANGES_SHOWN:
+            ranges.append("... (--json lists them all)")
+            break
+        first, *others = (index for _, index in run)
+        ranges.append(f"{first}-{others[-1]}" if others else str(first))
+    noun = "item" if len(indices) == 1 else "items"
+    return f"{len(indices)} {noun}: {', '.join(ranges)}" if indices else "none"
