@@ -1,0 +1,165 @@
+import json
+import random
+from collections import Counter
+from dataclasses import replace
+from fractions import Fraction
+from pathlib import Path
+
+import numpy as np
+import oracle
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+import knapbench
+from knapbench.solvers import dp
+from knapbench.solvers.exact import Effort, bounds, pack, pairing, tables
+from knapbench.solvers.exact.ordering import by_exact_density
+from knapbench.solvers.knapsack import Knapsack
+from knapbench.solvers.limits import Limits
+
+CASES = json.loads(Path(oracle.__file__).with_name("cases.json").read_text())
+EAGER = Effort(first_work=1, count_bound_work_per_item=0, table_work_share=0)
+EFFORTS = (Effort(), EAGER, replace(EAGER, first_work=60), replace(EAGER, table_work_share=1e9))
+
+
+def random_knapsack(draw, most_items, top_weight, value_scale=1):
+    """Every correlation, often with repeats. Small ranges make ties."""
+    toll = draw.randint(1, top_weight)
+    item_of = draw.choice(
+        [
+            lambda size: (size, draw.randint(1, top_weight) * value_scale),
+            lambda size: (size, size),
+            lambda size: (size, size * value_scale + toll),
+            lambda size: (size + toll, size * value_scale),
+            lambda size: (size, size * value_scale + draw.randint(0, 2)),
+            lambda size: (size, draw.choice([1, size * value_scale])),
+            lambda size: (top_weight + size % 3, top_weight * value_scale + draw.randint(0, 3)),
+        ]
+    )
+    count = draw.randint(2, most_items)
+    items = [item_of(draw.randint(1, top_weight)) for _ in range(count)]
+    if draw.random() < 0.4:
+        items = draw.choices(items[: draw.randint(1, 4)], k=count)
+    weights, values = np.array(items).T.copy()
+    return Knapsack(weights, values, draw.randint(int(weights.max()), int(weights.sum()) - 1))
+
+
+def by_enumeration(knapsack):
+    weights = values = np.zeros(1, np.int64)
+    for weight, value in zip(knapsack.weights, knapsack.values, strict=True):
+        weights, values = np.append(weights, weights + weight), np.append(values, values + value)
+    return values[weights <= knapsack.capacity].max()
+
+
+def by_table(knapsack):
+    return dp.pack(knapsack, Limits()).upper_bound
+
+
+def checked_value(knapsack, packing):
+    assert len(set(packing.chosen.tolist())) == len(packing.chosen)
+    assert knapsack.weights[packing.chosen].sum() <= knapsack.capacity
+    return knapsack.values[packing.chosen].sum()
+
+
+@pytest.fixture
+def stage_runs(monkeypatch):
+    runs = Counter()
+
+    def count(owner, name):
+        original = getattr(owner, name)
+        monkeypatch.setattr(owner, name, lambda *given: runs.update([name]) or original(*given))
+
+    count(pairing, "pair_with_one_flip")
+    count(pairing, "pair_with_states")
+    count(bounds.CountBound, "_least_bound")
+    count(tables, "_by_reachable_sums")
+    count(tables, "_by_best_values")
+    return runs
+
+
+@pytest.mark.parametrize(
+    ("instances", "most_items", "top_weight", "value_scale", "optimum_of"),
+    [
+        pytest.param(12_000, 11, 12, 1, by_enumeration, id="ties"),
+        pytest.param(6_000, 13, 1000, 1, by_enumeration, id="spread"),
+        pytest.param(3_000, 12, 10**11, 10**4, by_enumeration, id="bytes-and-flops"),
+        pytest.param(1_000, 7, 2**59, 1, by_enumeration, id="63-bits"),
+        pytest.param(2_000, 90, 60, 1, by_table, id="long"),
+    ],
+)
+def test_every_stage_finds_the_optimum(
+    stage_runs, instances, most_items, top_weight, value_scale, optimum_of
+):
+    draw = random.Random(top_weight)
+    for number in range(instances):
+        knapsack = random_knapsack(draw, most_items, top_weight, value_scale)
+        packing = pack(knapsack, Limits(), EFFORTS[number % len(EFFORTS)])
+        assert checked_value(knapsack, packing) == packing.upper_bound == optimum_of(knapsack)
+    assert len(stage_runs) >= (5 if top_weight <= 1000 else 3), stage_runs
+
+
+def test_a_tolerance_loses_no_more_than_its_share_and_the_bound_stays_true():
+    draw = random.Random(1)
+    for number in range(2_000):
+        knapsack = replace(random_knapsack(draw, 12, 1000), tolerance=draw.choice([0.003, 0.05]))
+        packing = pack(knapsack, Limits(), EFFORTS[number % len(EFFORTS)])
+        assert packing.upper_bound >= by_enumeration(knapsack)
+        assert checked_value(knapsack, packing) >= (1 - knapsack.tolerance) * packing.upper_bound
+
+
+def test_stopping_at_any_point_leaves_a_plan_that_fits_and_a_true_bound(monkeypatch):
+    draw, unproved = random.Random(2), 0
+
+    def run_out_at_random(limits, *request):
+        if draw.random() < 0.15:
+            raise MemoryError if request else TimeoutError
+
+    for number in range(2_000):
+        knapsack = random_knapsack(draw, 13, 1000)
+        with monkeypatch.context() as patch:
+            patch.setattr(Limits, "require" if number % 3 else "check_time", run_out_at_random)
+            packing = pack(knapsack, Limits(), EFFORTS[number % len(EFFORTS)])
+        assert checked_value(knapsack, packing) <= by_enumeration(knapsack) <= packing.upper_bound
+        unproved += checked_value(knapsack, packing) < packing.upper_bound
+    assert unproved > 50
+
+
+def test_ratios_too_close_for_a_float_are_ordered_exactly():
+    draw = np.random.default_rng(0)
+    weights, values = 2**55 + draw.integers(0, 40, (2, 200))
+    ratios = [Fraction(int(values[i]), int(weights[i])) for i in by_exact_density(weights, values)]
+    assert ratios == sorted(ratios, reverse=True)
+
+
+sizes = st.one_of(st.integers(0, 6), st.integers(10**11 - 3, 10**11 + 3))
+costs = st.one_of(st.integers(0, 6), st.integers(10**15 - 3, 10**15 + 3))
+
+
+@settings(derandomize=True, deadline=None, max_examples=300)
+@given(st.lists(st.tuples(sizes, costs), max_size=10), st.integers(0, 5), st.integers(0, 12))
+def test_zeros_and_ones_among_huge_numbers_count(items, huge_budget, small_budget):
+    memory, runtime = [size for size, _ in items], [cost for _, cost in items]
+    budget = huge_budget * 10**11 + small_budget
+    plan = knapbench.solve(memory, runtime, budget)
+    assert plan.optimal and plan.memory <= budget
+    assert plan.value == plan.upper_bound == oracle.best_value(memory, runtime, budget)
+
+
+@settings(derandomize=True, deadline=None, max_examples=300)
+@given(st.lists(st.tuples(st.floats(0, 1), st.floats(0, 1e6)), max_size=8), st.floats(0, 3))
+def test_floats_fit_and_are_within_the_tolerance(items, budget):
+    memory, runtime = [size for size, _ in items], [cost for _, cost in items]
+    plan, best = (
+        knapbench.solve(memory, runtime, budget),
+        oracle.best_value(memory, runtime, budget),
+    )
+    assert oracle.fits(memory, plan.saved, budget)
+    assert plan.optimal and plan.value == pytest.approx(float(best), rel=1e-9, abs=0)
+
+
+@pytest.mark.parametrize("case", CASES, ids=lambda case: case["name"])
+def test_inputs_that_break_other_solvers(case):
+    plan = knapbench.solve(case["memory"], case["runtime"], case["budget"])
+    assert oracle.fits(case["memory"], plan.saved, case["budget"])
+    assert plan.optimal and plan.value == pytest.approx(case["optimum"], rel=1e-15)
