@@ -1,0 +1,57 @@
+import random
+from fractions import Fraction
+
+import numpy as np
+import oracle
+import pytest
+
+import knapbench
+from knapbench.solvers.exact.states import States
+
+
+@pytest.mark.parametrize("epsilon", [0.9, 0.3, 0.05, 0.01, 1e-4, 1e-18])
+@pytest.mark.parametrize(("top_size", "top_cost"), [(9, 9), (1000, 1000), (10**11, 10**15)])
+def test_the_guarantee_holds_and_the_bound_shows_it(epsilon, top_size, top_cost):
+    draw = random.Random(top_size)
+    for _ in range(150):
+        memory = [draw.randint(0, top_size) for _ in range(draw.randint(0, 9))]
+        tied = draw.choice([0, top_cost // top_size])
+        runtime = [size * tied + draw.randint(0, top_cost // 9) for size in memory]
+        budget = draw.randint(0, sum(memory))
+        plan = knapbench.solve(memory, runtime, budget, "approx", epsilon=epsilon)
+        assert plan.memory <= budget
+        assert plan.value <= oracle.best_value(memory, runtime, budget) <= plan.upper_bound
+        assert plan.value >= (1 - Fraction(epsilon)) * plan.upper_bound
+        assert plan.optimal == (plan.value == plan.upper_bound)
+
+
+def test_it_escapes_the_trap_that_halves_greedy():
+    problem = [0.51, 0.5, 0.5], [0.52, 0.5, 0.5], 1.0
+    assert knapbench.solve(*problem, "greedy").value == 0.52
+    assert knapbench.solve(*problem, "approx").value == 1.0
+
+
+def test_states_stay_polynomial_where_the_exact_search_explodes(monkeypatch):
+    # Near-equal weights and half an item of spare room: no plan comes near the relaxation.
+    n, epsilon, counts, advance = 60, 0.001, [], States._advance
+    monkeypatch.setattr(
+        States, "_advance", lambda self, *given: advance(self, *given) or counts.append(len(self))
+    )
+    weights = 2**50 + np.random.default_rng(0).integers(0, 2**42, n)
+    plan = knapbench.solve(weights, weights, 41 * 2**49, "approx", epsilon=epsilon)
+    assert plan.value >= (1 - epsilon) * np.sort(weights)[-20:].sum()
+    assert 0 < max(counts) <= 8 * n / epsilon + n
+
+
+@pytest.mark.parametrize("epsilon", [0, 1, -0.1, float("nan"), "0.1", None])
+def test_a_bad_epsilon_is_refused(epsilon):
+    with pytest.raises(ValueError, match="epsilon"):
+        knapbench.solve([1], [1], 1, "approx", epsilon=epsilon)
+
+
+@pytest.mark.parametrize(
+    ("limit", "error"), [({"time_limit": 0}, TimeoutError), ({"memory_limit": 0}, MemoryError)]
+)
+def test_a_limit_raises_and_never_voids_the_guarantee(limit, error):
+    with pytest.raises(error, match=r"epsilon = 0\.01"):
+        knapbench.solve([51, 50, 50], [52, 50, 50], 100, "approx", **limit)
