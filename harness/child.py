@@ -9,6 +9,7 @@ import subprocess
 import sys
 import time
 from collections.abc import Callable
+from contextvars import ContextVar
 from multiprocessing.connection import Pipe, wait
 from typing import Any, Self, TypeVar
 
@@ -21,6 +22,10 @@ Answer = TypeVar("Answer")
 _POLL_S = 0.02
 _KEPT_OUTPUT_BYTES = 2000
 _SERVE = "import sys; from knapbench.harness.serve import main; main(int(sys.argv[1]))"
+
+
+# Where a run can be called off from afar, this says whether its children are still wanted.
+still_wanted: ContextVar[Callable[[], bool]] = ContextVar("still_wanted", default=lambda: True)
 
 
 class ChildError(Exception):
@@ -116,6 +121,8 @@ class Child:
             if own_bytes + children_bytes > self.resident_limit_bytes:
                 held = f"{own_bytes + children_bytes:,} bytes"
                 raise ChildError(Failure("oom", f"stopped at {held}, its children included"))
+            if not still_wanted.get()():
+                raise InterruptedError("the run was called off")
             if time.monotonic() > deadline:
                 raise ChildError(Failure("timeout", f"no answer within {timeout_s:g} s"))
 

@@ -10,7 +10,19 @@ import typer
 from knapbench.commands.output import say
 from knapbench.solvers.extras import UnavailableError
 
-COMMANDS = ("solve", "generate", "check", "frontier", "solvers")
+COMMANDS = (
+    "reproduce",
+    "sweep",
+    "gaps",
+    "report",
+    "compare",
+    "calibrate",
+    "solve",
+    "generate",
+    "check",
+    "frontier",
+    "solvers",
+)
 
 app = typer.Typer(
     help="Benchmark and solve the knapsack behind torch.compile's activation checkpointing.",

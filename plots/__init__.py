@@ -1,0 +1,1 @@
+"""Figures and the report, made from a result folder's files alone."""

@@ -48,7 +48,8 @@ def _run_highs(knapsack: Knapsack, fit: LinearConstraint, limits: Limits) -> tup
         constraints=fit,
         integrality=1,
         bounds=Bounds(0, [1] * n + [n + 1] * carries),
-        options={"mip_rel_gap": 0, "time_limit": limits.seconds_left()},
+        # Presolve discards plans that fit when sizes differ only in their last digits.
+        options={"mip_rel_gap": 0, "presolve": False, "time_limit": limits.seconds_left()},
     )
     if result.x is None:
         return np.zeros(0, np.int64), False

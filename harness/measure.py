@@ -1,0 +1,163 @@
+"""Measuring one cell: a first call for the plan and the memory, more for the time, then memray."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field, replace
+
+from knapbench.solvers.extras import UnavailableError
+
+from .cells import SET_UP_TIMEOUT_S, Cell
+from .child import Child, ChildError
+from .judging import Reference, starting_row, with_failure, with_plan
+from .launch import launch, with_memory_limit
+from .machine import Machine, bandwidth_bytes_per_s, this_machine
+from .rows import Row
+from .serve import Failure, describe
+from .timing import ProcessTimings, rounded, with_timings
+from .trial import FirstCall, Outcome, Trial
+
+# A shorter first call is only a warm-up; in a longer one, cold caches are lost in the noise.
+_COUNTED_FIRST_CALL_S = 0.1
+_SHORTEST_VALUE_S = 0.0005
+_BATCH_S = 1.0
+_MEMRAY_SLOWDOWN = 10
+
+
+@dataclass(frozen=True)
+class Result:
+    row: Row
+    machine: Machine
+    timings: list[ProcessTimings] = field(default_factory=list)
+    capture: bytes | None = None  # memray's, if it is to be kept
+
+
+def measure(cell: Cell, reference: Reference) -> Result:
+    machine = this_machine()
+    row = replace(starting_row(cell, reference), machine=machine.id)
+    try:
+        cell.entrant.solver.check_installed()
+    except UnavailableError as error:
+        return Result(with_failure(row, describe(error)), machine)
+    measurement = _Measurement(cell, row)
+    try:
+        measurement.time()
+    except ChildError as error:
+        return Result(with_failure(measurement.unmeasured_row, error.failure), machine)
+    capture = measurement.trace() if cell.settings.memray else None
+    return Result(measurement.row, machine, measurement.timings, capture)
+
+
+class _Measurement:
+    def __init__(self, cell: Cell, row: Row) -> None:
+        self._cell, self._settings = cell, with_memory_limit(cell.settings)
+        self._limit_bytes = self._settings.memory_limit_bytes or 0
+        self.row = self.unmeasured_row = replace(row, memory_limit_bytes=self._limit_bytes)
+        self.timings: list[ProcessTimings] = []
+        self._spent_s = 0.0
+
+    @contextmanager
+    def _fresh_process(self) -> Iterator[tuple[Child, int]]:
+        with launch(self._cell.entrant, self._settings) as child:
+            baseline = child.ask(
+                Trial.pose, self._cell.instance.problem, timeout_s=SET_UP_TIMEOUT_S
+            )
+            child.resident_limit_bytes = baseline + self._limit_bytes
+            yield child, baseline
+
+    def time(self) -> None:
+        settings = self._settings
+        processes = min(settings.processes, settings.most_repeats)
+        for processes_left in range(processes, 0, -1):
+            with self._fresh_process() as (child, baseline):
+                if not self.timings:
+                    self.unmeasured_row = replace(self.unmeasured_row, baseline_rss_bytes=baseline)
+                first = child.ask(Trial.first_call, timeout_s=settings.timeout_s)
+                self._check_timeout(first.seconds)
+                if not self.timings:
+                    self._record_first_call(first)
+                self._record_memory(first, baseline, child.children_peak_bytes)
+                allowance_s = settings.timing_allowance_s(first.seconds)
+                done = sum(len(process.values_s) for process in self.timings)
+                count = math.ceil((settings.most_repeats - done) / processes_left)
+                share_s = (allowance_s - self._spent_s) / processes_left
+                self.timings.append(self._time_process(child, first, count, share_s))
+            if self._spent_s + self.timings[-1].values_s[-1] > allowance_s:
+                break
+        self.row = with_timings(self.row, self.timings)
+        if self.row.bytes_moved is not None:
+            on_device = self.row.peak_device_bytes is not None
+            self.row = replace(self.row, bandwidth_bytes_per_s=bandwidth_bytes_per_s(on_device))
+
+    def _record_memory(self, first: FirstCall, baseline: int, children_bytes: int) -> None:
+        if first.peak_rss_bytes is None:
+            return
+        taken = max(0, first.peak_rss_bytes - baseline)
+        taken += max(children_bytes, first.reaped_children_peak_bytes)
+        if taken > self._limit_bytes:
+            raise ChildError(Failure("oom", f"it took {taken:,} bytes above its baseline"))
+        self.row = replace(
+            self.row,
+            peak_rss_bytes=self.row.peak_rss_bytes or baseline + taken,
+            process_rss_bytes=(*self.row.process_rss_bytes, taken),
+        )
+
+    def _record_first_call(self, first: FirstCall) -> None:
+        work, share = first.outcome.work, first.system_time_share
+        self.row = replace(
+            with_plan(self.unmeasured_row, self._cell.instance.problem, first.outcome),
+            page_faults=first.page_faults,
+            system_time_share=None if share is None else round(share, 3),
+            cell_updates=work.get("cell_updates"),
+            bytes_moved=work.get("bytes_moved"),
+            peak_device_bytes=work.get("peak_device_bytes"),
+        )
+
+    def _time_process(
+        self, child: Child, first: FirstCall, count: int, share_s: float
+    ) -> ProcessTimings:
+        counted = first.seconds >= _COUNTED_FIRST_CALL_S or self._settings.most_repeats == 1
+        values, loops = ([first.seconds], 1) if counted else ([], self._loops(child))
+        while not values or (len(values) < count and (sum(values) + values[-1]) * loops <= share_s):
+            for_s = min(_BATCH_S, share_s - sum(values) * loops)
+            values += self._batch(child, count - len(values), loops, for_s)
+        self._spent_s += sum(values) * loops
+        warm_up_s = None if counted else rounded(first.seconds)
+        return ProcessTimings([rounded(value) for value in values], loops, warm_up_s)
+
+    def _loops(self, child: Child) -> int:
+        """Enough calls in one value that the clock's own cost does not show."""
+        if self.timings:
+            return self.timings[0].loops
+        return math.ceil(_SHORTEST_VALUE_S / min(self._batch(child, 5, 1, 0.01)))
+
+    def _batch(self, child: Child, count: int, loops: int, for_s: float) -> list[float]:
+        timeout_s = self._settings.timeout_s + _BATCH_S
+        values, outcome = child.ask(Trial.timed_values, count, loops, for_s, timeout_s=timeout_s)
+        self._check_timeout(max(values))
+        self._check_later_plan(outcome)
+        return values
+
+    def _check_later_plan(self, outcome: Outcome) -> None:
+        later = with_plan(self.row, self._cell.instance.problem, outcome)
+        if self.row.status == "ok" and later.status != "ok":
+            self.row = replace(later, reason=f"on a later call: {later.reason}")
+
+    def _check_timeout(self, seconds: float) -> None:
+        if seconds > self._settings.timeout_s:
+            raise ChildError(Failure("timeout", f"no answer within {self._settings.timeout_s:g} s"))
+
+    def trace(self) -> bytes | None:
+        """In a process of its own, so that memray never slows a timing."""
+        keep, timeout_s = self._settings.keep_capture, _MEMRAY_SLOWDOWN * self._settings.timeout_s
+        try:
+            with self._fresh_process() as (child, _):
+                peak, capture = child.ask(Trial.trace, keep, timeout_s=timeout_s + 30)
+        except ChildError as error:
+            reason = "; ".join(filter(None, [self.row.reason, f"no memray peak: {error}"]))
+            self.row = replace(self.row, reason=reason)
+            return None
+        self.row = replace(self.row, memray_peak_bytes=peak)
+        return capture

@@ -1,0 +1,43 @@
+"""The timings of one cell, by process, as pyperf keeps them."""
+
+from __future__ import annotations
+
+import statistics
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from .rows import Row
+
+UNSTABLE_SPREAD = 0.25
+
+
+@dataclass(frozen=True)
+class ProcessTimings:
+    values_s: list[float]  # each the mean of `loops` calls
+    loops: int
+    warm_up_s: float | None = None  # the first call, where it was too short to count
+
+
+def with_timings(row: Row, timings: list[ProcessTimings]) -> Row:
+    values = [value for process in timings for value in process.values_s]
+    least, q1, median, q3, most = map(rounded, np.percentile(values, [0, 25, 50, 75, 100]))
+    medians = tuple(rounded(statistics.median(process.values_s)) for process in timings)
+    spread = max(q3 - q1, max(medians) - min(medians)) / median
+    return replace(
+        row,
+        repeats=len(values),
+        loops=timings[0].loops,
+        time_median_s=median,
+        time_min_s=least,
+        time_q1_s=q1,
+        time_q3_s=q3,
+        time_max_s=most,
+        process_medians_s=medians,
+        unstable=spread > UNSTABLE_SPREAD if len(values) > 1 else None,
+    )
+
+
+def rounded(measured: float) -> float:
+    """Six digits are more than any clock here gives, and keep the files small."""
+    return float(f"{measured:.6g}")

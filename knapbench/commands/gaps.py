@@ -1,0 +1,42 @@
+from __future__ import annotations
+
+from . import running as shared
+
+
+def command(
+    out: shared.Out,
+    solver: shared.Solvers = None,
+    option: shared.Options = None,
+    family: shared.Families = None,
+    n: shared.Sizes = None,
+    capacity: shared.Capacities = None,
+    seeds: shared.Seeds = "100",
+    instances: shared.Files = None,
+    budget: shared.Budgets = None,
+    timeout: shared.Timeout = 600.0,
+    memory_limit: shared.MemoryLimit = None,
+) -> None:
+    """Measure how far plans are from the optimum: greedy's and approx's, unless told whose.
+
+    Example: knapbench gaps --family activation,uncorrelated --n 20,100 --seeds 200 --out runs/gaps
+    """
+    from knapbench.harness.profile import Profile
+    from knapbench.harness.settings import Settings
+    from knapbench.harness.summaries import gaps_summary
+
+    settings = Settings(
+        timeout_s=timeout, memory_limit_bytes=shared.memory_limit_bytes(memory_limit)
+    )
+    sweep = shared.sweep_from_flags(
+        "gaps",
+        settings,
+        solvers=solver or ["greedy", "approx"],
+        options=option,
+        families=family,
+        n=n,
+        capacities=capacity,
+        seeds=seeds,
+        files=instances,
+        budgets=budget,
+    )
+    shared.print_summary(gaps_summary(shared.run_and_report(Profile((sweep,)), out)))

@@ -1,0 +1,45 @@
+from __future__ import annotations
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from . import running as shared
+
+
+def command(
+    profile: Annotated[
+        str,
+        typer.Option(
+            metavar="NAME", help="smoke, default, paper, solvers, reference, or a TOML file."
+        ),
+    ] = "default",
+    out: Annotated[
+        Path | None, typer.Option(metavar="DIR", help="By default runs/PROFILE.")
+    ] = None,
+    solver: Annotated[
+        shared.Texts,
+        typer.Option(metavar="A,B", help="More solvers, run on every instance of the profile."),
+    ] = None,
+    instances: shared.Files = None,
+    scheduler: shared.Scheduler = None,
+    estimate: Annotated[
+        bool, typer.Option("--estimate", help="Print the predicted time, and stop.")
+    ] = False,
+) -> None:
+    """Run the paper's experiments, draw the figures and judge its claims.
+
+    Example: knapbench reproduce --profile smoke
+    """
+    from knapbench.harness.profile import load_profile
+    from knapbench.harness.runner import describe_work, predict
+
+    loaded = load_profile(profile, instances or ()).with_solvers(shared.names(solver, "--solver"))
+    if estimate:
+        cells = loaded.cells()
+        print(describe_work(predict(cells), len(cells)))
+        return
+    folder = out or Path("runs") / Path(profile).stem
+    shared.run_and_report(loaded, folder, scheduler)
+    shared.print_verdicts(folder)

@@ -1,0 +1,175 @@
+"""What `reproduce`, `sweep` and `gaps` share: their flags, and running a profile."""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Callable, Iterable
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, TypeVar
+
+import typer
+
+from knapbench.instances.quantities import parse_bytes, parse_count
+
+from .options import OptionValue, parse_value
+from .output import print_table, say
+
+if TYPE_CHECKING:
+    from knapbench.harness.profile import Profile
+    from knapbench.harness.rows import Row
+    from knapbench.harness.settings import Settings
+    from knapbench.harness.summaries import Summary
+    from knapbench.harness.sweeps import Sweep
+
+Parsed = TypeVar("Parsed")
+Texts = list[str] | None
+
+Out = Annotated[Path, typer.Option(metavar="DIR", help="The result folder. A run into it resumes.")]
+Solvers = Annotated[
+    Texts,
+    typer.Option("--solver", metavar="A,B", help="Names, file.py:function or module:function."),
+]
+Options = Annotated[
+    Texts,
+    typer.Option(
+        "--option", metavar="[SOLVER.]KEY=V1,V2", help="A solver option; several values are swept."
+    ),
+]
+Families = Annotated[
+    Texts,
+    typer.Option(
+        "--family", metavar="F,G", help="Generated families, or `models` for the captured ones."
+    ),
+]
+Sizes = Annotated[Texts, typer.Option("--n", metavar="N,M", help="Numbers of items.")]
+Capacities = Annotated[
+    Texts, typer.Option("--capacity", metavar="W,V", help="Capacities, such as 1.4e8 or 2GB.")
+]
+Seeds = Annotated[str, typer.Option(metavar="COUNT", help="How many seeds, counted from 0.")]
+Files = Annotated[
+    list[Path] | None,
+    typer.Option("--instances", metavar="FILE_OR_DIR", help="Instance files; may be repeated."),
+]
+Budgets = Annotated[
+    Texts,
+    typer.Option(
+        "--budget", metavar="B,C", help="For files and models: numbers, sizes or percentages."
+    ),
+]
+Timeout = Annotated[float, typer.Option(metavar="SECONDS", help="The limit on one solver call.")]
+MemoryLimit = Annotated[
+    str | None,
+    typer.Option(metavar="SIZE", help="Above the baseline; by default 70% of what is free."),
+]
+Scheduler = Annotated[
+    str | None, typer.Option(metavar="ADDRESS", help="Run the timed cells on this Dask scheduler.")
+]
+
+
+def listed(
+    given: Iterable[str] | None, parse: Callable[[str, str], Parsed], flag: str
+) -> tuple[Parsed, ...]:
+    """The values of a flag that may be repeated, and may hold several between commas."""
+    values = []
+    for text in given or ():
+        for part in map(str.strip, text.split(",")):
+            if not part:
+                raise ValueError(f"{flag} has an empty entry in {text!r}")
+            if len(part) == 3 and part.isdigit() and part.startswith("0"):
+                raise ValueError(
+                    f"{flag} {text}: commas separate values, so write no thousands mark"
+                )
+            values.append(parse(part, flag))
+    return tuple(dict.fromkeys(values))
+
+
+def names(given: Iterable[str] | None, flag: str) -> tuple[str, ...]:
+    return listed(given, lambda text, _: text, flag)
+
+
+def memory_limit_bytes(text: str | None) -> int | None:
+    return None if text is None else parse_bytes(text, "--memory-limit")
+
+
+def swept_options(pairs: Texts) -> dict[str, tuple[OptionValue, ...]]:
+    options: dict[str, tuple[OptionValue, ...]] = {}
+    for pair in pairs or ():
+        key, equals, values = pair.partition("=")
+        owner, dot, name = key.strip().rpartition(".")
+        name = name.replace("-", "_")
+        if not equals or not name.isidentifier():
+            raise ValueError(f"--option takes [SOLVER.]KEY=V1,V2, not {pair!r:.60}")
+        key = owner + dot + name
+        options[key] = options.get(key, ()) + tuple(map(parse_value, names([values], "--option")))
+    return options
+
+
+def sweep_from_flags(
+    name: str,
+    settings: Settings,
+    *,
+    solvers: Texts,
+    options: Texts,
+    families: Texts,
+    n: Texts,
+    capacities: Texts,
+    seeds: str,
+    files: list[Path] | None,
+    budgets: Texts,
+) -> Sweep:
+    from knapbench.harness.sweeps import MODELS_FAMILY, Sweep
+    from knapbench.instances import DEFAULT_FAMILY
+
+    chosen = names(families, "--family") or (() if files else (DEFAULT_FAMILY,))
+    if budgets and not files and MODELS_FAMILY not in chosen:
+        raise ValueError("--budget is for --instances and the models; a family takes --capacity")
+    if (n or capacities) and not set(chosen) - {MODELS_FAMILY}:
+        raise ValueError("--n and --capacity are for generated families; files take --budget")
+    return Sweep(
+        name,
+        names(solvers, "--solver"),
+        timed=name != "gaps",
+        options=swept_options(options),
+        families=chosen,
+        n=listed(n or ["100"], parse_count, "--n"),
+        capacities=listed(capacities or ["1.4e8"], parse_bytes, "--capacity"),
+        seeds=parse_count(seeds, "--seeds"),
+        files=tuple(files or ()),
+        budgets=names(budgets, "--budget"),
+        settings=settings,
+    )
+
+
+def run_and_report(profile: Profile, out: Path, scheduler: str | None = None) -> list[Row]:
+    from knapbench.harness.runner import run_profile
+
+    try:
+        rows = run_profile(profile, out, sys.argv[1:], say, scheduler)
+    except KeyboardInterrupt:
+        say(f"Stopped. The same command resumes; `knapbench report {out}` reports what has run.")
+        raise typer.Exit(130) from None
+    make_report(out)
+    return rows
+
+
+def make_report(folder: Path) -> None:
+    from knapbench.plots.report import write_report
+
+    write_report(folder)
+    say(f"Wrote {folder / 'report.html'}")
+
+
+def print_summary(summary: Summary) -> None:
+    print_table(summary.header, summary.rows)
+
+
+def print_verdicts(folder: Path) -> None:
+    from knapbench.harness.claims import judge_claims
+    from knapbench.harness.results import Results
+    from knapbench.harness.summaries import claims_summary, targets_summary
+
+    results = Results.read(folder)
+    if (targets := targets_summary(results.runs)).rows:
+        print_summary(targets)
+        print()
+    print_summary(claims_summary(judge_claims(results)))
