@@ -1,0 +1,87 @@
+from __future__ import annotations
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from knapbench.instances import Instance, write_instance
+from knapbench.instances.json_format import write_json
+from knapbench.instances.quantities import format_bytes
+
+from .output import say
+
+Batch = Annotated[int | None, typer.Option(metavar="N", help="Examples in a batch.")]
+Length = Annotated[
+    int | None, typer.Option(metavar="N", help="Tokens an example, or an image's side in pixels.")
+]
+Dtype = Annotated[str | None, typer.Option(metavar="TYPE", help="float32, bfloat16 or float16.")]
+Device = Annotated[str, typer.Option(metavar="NAME", help="cpu or cuda.")]
+
+
+def command(
+    source: Annotated[
+        str,
+        typer.Argument(
+            help="A built-in name such as gpt2-small, a transformers config.json, a TORCH_TRACE"
+            " log, or file.py:function, where the function returns (model, inputs)."
+        ),
+    ],
+    out: Annotated[
+        Path | None,
+        typer.Option(metavar="FILE", help="A .json or .csv file. Without it, JSON is printed."),
+    ] = None,
+    budget: Annotated[
+        float | None,
+        typer.Option(metavar="FRACTION", help="From 0 to 1. Default: 0.3, or the log's own."),
+    ] = None,
+    backend: Annotated[str, typer.Option(metavar="B", help="inductor or aot_eager.")] = "inductor",
+    mended: Annotated[
+        bool, typer.Option("--mended", help="The planner's items and costs, not PyTorch's.")
+    ] = False,
+    batch: Batch = None,
+    length: Length = None,
+    dtype: Dtype = None,
+    device: Device = "cpu",
+) -> None:
+    """Write the knapsack that torch.compile builds for a model, without allocating weights.
+
+    Example: knapbench capture llama2-7b --batch 2 --length 4096 --out llama.json
+    """
+    from knapbench.planner.capture import DEFAULT_FRACTION, capture
+    from knapbench.planner.models import BACKENDS, BUILT_IN, DEVICES, Source, one_of
+    from knapbench.planner.trace_log import read_trace
+
+    if budget is not None and not 0 <= budget <= 1:
+        raise ValueError(f"--budget must be from 0 to 1, not {budget}")
+    if out is not None and out.suffix.lower() not in (".json", ".csv"):
+        raise ValueError(f"{out}: the name must end in .json or .csv")
+    if out is not None and out.exists() and Path(source).exists() and out.samefile(source):
+        raise ValueError(f"{out} is the source: give another --out")
+    if source not in BUILT_IN and _is_log(Path(source)):
+        if mended or (batch, length, dtype) != (None, None, None):
+            raise ValueError("a log is read as recorded: only --budget and --out apply")
+        instances = read_trace(Path(source), budget)
+    else:
+        where = one_of(backend, BACKENDS, "--backend"), one_of(device, DEVICES, "--device")
+        fraction = DEFAULT_FRACTION if budget is None else budget
+        instances = [capture(Source.of(source, batch, length, dtype), *where, fraction, mended)]
+    _write(instances, out)
+
+
+def _is_log(path: Path) -> bool:
+    if path.is_dir():
+        return not (path / "config.json").exists()
+    return path.suffix == ".log" or (path.is_file() and path.suffix not in (".json", ".py"))
+
+
+def _write(instances: list[Instance], out: Path | None) -> None:
+    if out is None:
+        texts = [write_json(each) for each in instances]
+        print(texts[0] if len(texts) == 1 else f"[\n{','.join(texts)}]\n", end="")
+        return
+    for number, instance in enumerate(instances, start=1):
+        path = out if len(instances) == 1 else out.with_stem(f"{out.stem}-{number}")
+        write_instance(instance, path)
+        full = format_bytes(instance.problem.full_budget or 0)
+        say(f"Wrote {path}: {len(instance.problem)} items; a budget of 1.0 is {full}")

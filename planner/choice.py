@@ -1,0 +1,52 @@
+"""The plan for one graph under either kind of budget."""
+
+from __future__ import annotations
+
+import math
+from fractions import Fraction
+
+from knapbench.instances.quantities import format_bytes
+
+from .joint import JointGraph, Outcome
+from .search import frontier, lowest_peak
+
+# A peak budget must cover the prediction and this share of it; docs/planner.md has the errors.
+EAGER_ALLOWANCE = Fraction(3, 100)
+INDUCTOR_ALLOWANCE = Fraction(25, 100)
+
+
+class PeakTooLowError(ValueError):
+    def __init__(self, peak_bytes: int, least_peak_bytes: int) -> None:
+        super().__init__(peak_bytes, least_peak_bytes)
+        self.least_peak_bytes = least_peak_bytes
+
+    def __str__(self) -> str:
+        asked, least = (f"{each:,} bytes ({format_bytes(each)})" for each in self.args)
+        return f"no plan fits a peak of {asked}: the least peak that the planner reaches is {least}"
+
+
+def allowed_bytes(graph: JointGraph, fraction: float) -> int:
+    """The bytes that may be saved. As in PyTorch, 1.0 allows whatever its default plan saves."""
+    if fraction == 1 or graph.full_budget == 0:
+        return max(graph.full_budget, _default(graph).saved_bytes)
+    return math.floor(Fraction(str(fraction)) * graph.full_budget)
+
+
+def within_fraction(graph: JointGraph, fraction: float) -> Outcome:
+    if fraction == 1 or graph.full_budget == 0:
+        return _default(graph)
+    return lowest_peak(graph, allowed_bytes(graph, fraction))
+
+
+def within_peak(graph: JointGraph, peak_bytes: int) -> Outcome:
+    margin = 1 + (INDUCTOR_ALLOWANCE if graph.fused else EAGER_ALLOWANCE)
+    default = _default(graph)
+    plans = [default] if default.peak_bytes * margin <= peak_bytes else frontier(graph)
+    for plan in plans:
+        if plan.peak_bytes * margin <= peak_bytes:
+            return plan
+    raise PeakTooLowError(peak_bytes, math.ceil(plans[-1].peak_bytes * margin))
+
+
+def _default(graph: JointGraph) -> Outcome:
+    return graph.outcome(graph.stock_bans[0] | graph.unrepeatable)

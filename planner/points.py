@@ -1,0 +1,88 @@
+"""Predicting and measuring the points of a trade-off. Each call has a process to itself."""
+
+from __future__ import annotations
+
+import statistics
+from contextlib import AbstractContextManager
+from dataclasses import replace
+from typing import Any
+
+import torch
+
+from knapbench.harness.fingerprint import digest
+from knapbench.plots.tradeoff_rows import LATE_RULE, PLANNER, Point
+
+from . import torch_private as private
+from .baselines import LateRule, baseline_outcome
+from .choice import PeakTooLowError, within_fraction, within_peak
+from .joint import JointGraph, Outcome
+from .models import Source
+from .plugin import budget
+from .steps import Step
+from .tracing import blaming, compiled, with_joint_graph
+
+
+def predict(source: Source, points: list[Point], threads: int) -> list[Point]:
+    """Points of one model, backend and device, from one trace."""
+    torch.set_num_threads(threads)
+    _, backend, device = points[0].case
+    return with_joint_graph(
+        source, backend, device, lambda graph: [_predicted(graph, each) for each in points]
+    )
+
+
+def _predicted(graph: JointGraph, point: Point) -> Point:
+    point = replace(point, torch=str(torch.__version__), full_budget_bytes=graph.full_budget)
+    try:
+        outcome = _outcome(graph, point)
+    except PeakTooLowError as error:
+        return replace(point, problem=str(error))
+    return replace(
+        point,
+        forward_flops=int(graph.cost.sum()),
+        recomputed_flops=int(outcome.cost),
+        predicted_saved_bytes=outcome.saved_bytes,
+        predicted_peak_bytes=outcome.peak_bytes,
+        plan_hash=digest([outcome.cut.tobytes()]),
+    )
+
+
+def _outcome(graph: JointGraph, point: Point) -> Outcome:
+    if point.budget is None:
+        return within_peak(graph, point.peak_budget_bytes or 0)
+    if point.solver == PLANNER:
+        return within_fraction(graph, point.budget)
+    return baseline_outcome(graph, point.solver, point.budget)
+
+
+def measure(source: Source, point: Point, threads: int, repeats: int) -> dict[str, Any]:
+    """The measured fields of a point. PyTorch's solvers run unchanged, through its config."""
+    torch.set_num_threads(threads)
+    torch.manual_seed(0)
+    with blaming(source):
+        with torch.device(point.device):
+            workload = source.build()
+        step = Step(workload, compiled(workload, point.backend))
+        with _planned_by(point), private.compiling_in_process():
+            step.run()
+        step.run()
+        peak_bytes, saved_bytes = step.peak_bytes(), step.saved_bytes()
+        seconds = [float(f"{step.seconds():.4g}") for _ in range(repeats)]
+    return {
+        "peak_bytes": peak_bytes,
+        "saved_bytes": saved_bytes,
+        "step_median_s": statistics.median_low(seconds),
+        "step_min_s": min(seconds),
+        "step_max_s": max(seconds),
+    }
+
+
+def _planned_by(point: Point) -> AbstractContextManager[object]:
+    if point.solver == PLANNER:
+        return budget(point.budget, peak=point.peak_budget_bytes)
+    solver = LateRule() if point.solver == LATE_RULE else private.SOLVERS[point.solver][0]
+    return private.settings(
+        activation_memory_budget=point.budget,
+        activation_memory_budget_solver=solver,
+        enable_autograd_cache=False,  # its key leaves out the solver's name
+    )

@@ -1,0 +1,122 @@
+"""Peak memory against recomputation, and the planner against the other plans."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable
+from pathlib import Path
+from statistics import fmean
+from typing import Any
+
+from .style import literal, new_figure, save, style_of
+from .tradeoff_rows import DP, LATE_RULE, PLANNER, Point, read_points
+
+SUMMARY_HEADER = (
+    "backend",
+    "cases",
+    "peak vs dp, mean",
+    "worst",
+    "peak vs late layers, mean",
+    "worst",
+    "prediction error, lowest",
+    "highest",
+    "planner over budget",
+    "dp over budget",
+)
+
+
+def draw(folder: Path) -> list[str]:
+    """Redraw folder/figures from tradeoff.csv, a figure a backend; return the stems."""
+    planned = [point for point in read_points(folder) if point.predicted_peak_bytes]
+    stems = []
+    for (backend, device), points in _grouped(planned, lambda each: each.case[1:]).items():
+        models = _grouped(points, lambda each: each.model)
+        columns = min(len(models), 2)
+        figure, panels = new_figure(-(-len(models) // columns), columns)
+        for axes, (model, rows) in zip(panels, models.items(), strict=False):
+            _draw_model(axes, model, rows)
+        for axes in panels[len(models) :]:
+            axes.remove()
+        figure.suptitle(literal(f"Peak of a training step: {backend} on {device}"))
+        stems.append(re.sub(r"[^\w-]", "-", f"tradeoff-{backend}-{device}"))
+        save(figure, folder / "figures" / stems[-1])
+    return stems
+
+
+def _draw_model(axes: Any, model: str, points: list[Point]) -> None:
+    measured = all(point.peak_bytes for point in points)
+    peaks = {p: (p.peak_bytes if measured else p.predicted_peak_bytes) or 0 for p in points}
+    unit, scale = ("GB", 1e9) if max(peaks.values()) >= 1e9 else ("MB", 1e6)
+    for label, rows in _grouped(points, _series).items():
+        rows.sort(key=lambda each: (_recomputed_percent(each), -(each.budget or 0)))
+        places = [(_recomputed_percent(each), peaks[each] / scale) for each in rows]
+        axes.plot(*zip(*places, strict=True), **style_of(label))
+        if label == PLANNER:
+            for place, budget in dict(zip(places, (r.budget for r in rows), strict=True)).items():
+                below = {"xytext": (0, -14), "textcoords": "offset points", "ha": "center"}
+                axes.annotate(f"{budget:g}", place, fontsize=8, **below)
+    axes.set_title(literal(model))
+    axes.set_xlabel("forward FLOPs recomputed (%); labels are budgets")
+    axes.set_ylabel(f"{'measured' if measured else 'predicted'} peak ({unit})")
+    axes.set_ylim(0, 1.1 * max(peaks.values()) / scale)
+    axes.legend(fontsize=8, frameon=False)
+
+
+def _series(point: Point) -> str:
+    return point.solver if point.budget is not None else f"{point.solver}, peak budget"
+
+
+def _recomputed_percent(point: Point) -> float:
+    return 100 * (point.recomputed_flops or 0) / (point.forward_flops or 1)
+
+
+def summary(folder: Path) -> tuple[tuple[str, ...], list[tuple[str, ...]]]:
+    return SUMMARY_HEADER, summarise(read_points(folder))
+
+
+def summarise(points: list[Point]) -> list[tuple[str, ...]]:
+    """From measured rows alone. Below zero, the planner's peak or the prediction is the lower."""
+    measured = [point for point in points if point.peak_bytes and point.budget is not None]
+    groups = _grouped(measured, lambda each: f"{each.backend} on {each.device}")
+    if len(groups) > 1:
+        groups["all"] = measured
+    return [_summary_row(name, rows) for name, rows in groups.items()]
+
+
+def _summary_row(name: str, points: list[Point]) -> tuple[str, ...]:
+    ours = [point for point in points if point.solver == PLANNER]
+    errors = [(each.predicted_peak_bytes or 0) / (each.peak_bytes or 1) - 1 for each in ours]
+    return (
+        name,
+        str(len(ours)),
+        *_percentages(_changes(ours, points, DP), fmean, max),
+        *_percentages(_changes(ours, points, LATE_RULE), fmean, max),
+        *_percentages(errors, min, max),
+        _over_budget(ours),
+        _over_budget([point for point in points if point.solver == DP]),
+    )
+
+
+def _changes(ours: list[Point], points: list[Point], rival: str) -> list[float]:
+    theirs = {(each.case, each.budget): each.peak_bytes for each in points if each.solver == rival}
+    pairs = [(each.peak_bytes, theirs.get((each.case, each.budget))) for each in ours]
+    return [our / their - 1 for our, their in pairs if our and their]
+
+
+def _percentages(values: list[float], *statistics: Callable[[list[float]], float]) -> list[str]:
+    return [f"{statistic(values):+.1%}" if values else "" for statistic in statistics]
+
+
+def _over_budget(points: list[Point]) -> str:
+    limited = [
+        (each, each.budget) for each in points if each.budget is not None and each.budget < 1
+    ]
+    over = [(p.saved_bytes or 0) > budget * (p.full_budget_bytes or 0) for p, budget in limited]
+    return f"{sum(over)} of {len(over)}" if over else ""
+
+
+def _grouped(points: list[Point], key: Callable[[Point], Any]) -> dict[Any, list[Point]]:
+    groups: dict[Any, list[Point]] = {}
+    for point in points:
+        groups.setdefault(key(point), []).append(point)
+    return groups
