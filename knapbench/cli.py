@@ -22,6 +22,7 @@ COMMANDS = (
     "check",
     "frontier",
     "solvers",
+    *("capture", "tradeoff"),
 )
 
 app = typer.Typer(
