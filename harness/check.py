@@ -121,7 +121,7 @@ class _Search:
     stopped_early: bool = False
 
     def note(self, kind: str, description: str, case: Case) -> None:
-        """Keep the input with the fewest items; for a hang the first, which had the full timeout."""
+        """Keep the shortest input; for a hang the first, which had the full timeout."""
         key = (kind, case.on_grid or kind == HANG)
         known = self.sightings.get(key)
         if known is not None and (kind == HANG or len(known.case.sizes) <= len(case.sizes)):

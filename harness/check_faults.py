@@ -28,7 +28,7 @@ class Promise:
 
     @classmethod
     def of(cls, solver: Solver, settings: dict[str, Any], max_gap: float | None) -> Promise:
-        """An outside solver is taken to be exact, at PyTorch's resolution, unless told otherwise."""
+        """By default an outside solver is taken to be exact, at PyTorch's resolution."""
         if max_gap is None:
             epsilon = settings.get("epsilon", 0.0) if solver.ours else 0.0
             max_gap = 1.0 if solver.name in _HEURISTICS else float(epsilon)

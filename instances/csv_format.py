@@ -10,7 +10,7 @@ import csv
 import hashlib
 import io
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -30,19 +30,19 @@ _NAME_COLUMNS = ("name", "names", "item", "label", "op")
 _ORDINARY_MEANINGS = ("memory", "runtime", "budget", "full_budget", "optimum")
 _WITH_UNIT = re.compile(r"(.+?)(?: ?[(\[] ?(?:in )?([^()\[\]]*?) ?[)\]]|[ _](?:in[ _])?([a-z]+))")
 _TIME_UNITS = ("s", "ms", "us", "ns", "seconds", "flops")
-_SETTING = re.compile(r"[#\s]*([A-Za-z][^:=]{0,40}?)\s*(?:[:=]\s*(.*)|\s([0-9].*))?")
+_SETTING = re.compile(r"[#\s]*([A-Za-z][^:=]{0,40}?)\s*(?:[:=]\s*(.*))?")
 _TOTAL_LABELS = ("total", "totals", "sum", "grand total", "subtotal")
 _FINGERPRINT_KEY = "items_sha256"
 
 
-def _meaning_and_unit(column: str) -> tuple[str, int]:
-    """`size (MiB)` and `size_mib` are `memory`, in units of 2^20 bytes."""
+def _meaning_and_unit(column: str) -> tuple[str, str]:
+    """`size (MiB)` and `size_mib` are `memory`, in `mib`."""
     if len(column) <= 80 and (match := _WITH_UNIT.fullmatch(column)):
         meaning, unit = meaning_of(match[1]), match[2] or match[3]
         is_unit = match[3] is None or unit in BYTE_UNITS or unit in _TIME_UNITS
         if meaning in _ORDINARY_MEANINGS and is_unit:
-            return meaning, BYTE_UNITS.get(unit, 1)
-    return meaning_of(column), 1
+            return meaning, unit if unit in BYTE_UNITS or unit == "%" else ""
+    return meaning_of(column), ""
 
 
 def _meaning(column: str) -> str:
@@ -60,7 +60,7 @@ def read_csv(text: str) -> list[Draft]:
     items = table if count is None else _counted(table, count, memory_column, runtime_column)
     if count is None:
         _check_rows_are_items(table, {memory_column, runtime_column})
-    unit = _meaning_and_unit(memory_column)[1]
+    unit = BYTE_UNITS.get(_meaning_and_unit(memory_column)[1], 1)
     memory = _amounts(items, memory_column, parse_size, unit)
     runtime = _amounts(items, runtime_column, _parse_cost, 1)
 
@@ -69,6 +69,7 @@ def read_csv(text: str) -> list[Draft]:
         details.pop("optima", None)  # the items were edited, so these are another problem's
     with naming("instance_details"):
         draft = draft_of(details | {"memory": [], "runtime": []})
+    full_budget = _setting(table, "full_budget", partial(parse_size, bare_unit=unit))
     names = tuple(unprotect(row[name_column]) for _, row in items.rows) if name_column else None
     return [
         replace(
@@ -76,8 +77,8 @@ def read_csv(text: str) -> list[Draft]:
             memory=memory,
             runtime=runtime,
             names=names,
-            budget=_setting(table, "budget", parse_budget, unit),
-            full_budget=_setting(table, "full_budget", parse_size, unit) or draft.full_budget,
+            budget=_setting(table, "budget", partial(parse_budget, bare_unit=unit)),
+            full_budget=draft.full_budget if full_budget is None else full_budget,
             optimum=_setting(table, "optimum", parse_number),
             size_unit=unit,
         )
@@ -95,7 +96,12 @@ def _counted(table: Table, count: Number, *columns: str) -> Table:
     """With no items, one row is still there to hold the budget."""
     if count == 0 and not any(row[column] for _, row in table.rows for column in columns):
         return replace(table, rows=[])
-    if count != len(table.rows):
+    if count < len(table.rows):
+        raise ValueError(
+            f"line {table.rows[int(count)][0]}: there are more rows than item_count, {count}:"
+            " delete any that is not an item, or correct item_count"
+        )
+    if count > len(table.rows):
         raise ValueError(
             f"line {table.rows[-1][0] if table.rows else 1}: the file ends after {len(table.rows)}"
             f" items but item_count is {count}: it is cut short, or item_count needs correcting"
@@ -134,22 +140,17 @@ def _amounts(
     return amounts
 
 
-def _setting(table: Table, meaning: str, parse: Callable[..., Any], unit: int | None = None) -> Any:
+def _setting(table: Table, meaning: str, parse: Parser) -> Any:
     """One value for the whole instance: from its column, or a row such as `budget: 8GB` above."""
-    cells = [
-        (line, key, text) for line, key, text in _title_settings(table) if _meaning(key) == meaning
-    ]
+    cells = [cell for cell in _title_settings(table) if _meaning(cell[1]) == meaning]
     if column := _column(table, meaning):
         first_lines = {row[column]: line for line, row in reversed(table.rows) if row[column]}
         cells += sorted((line, column, text) for text, line in first_lines.items())
     values = []
     for line, key, text in cells:
-        own_unit = _meaning_and_unit(key)[1]
-        reader = (
-            parse if unit is None else partial(parse, bare_unit=own_unit if own_unit > 1 else unit)
-        )
+        unit = _meaning_and_unit(key)[1] if text[-1].isdigit() and meaning != "optimum" else ""
         with naming(f"line {line}"):
-            values.append(reader(text, key, table.referee(key)))
+            values.append(parse(text + unit, key, table.referee(key)))
             if values[-1] != values[0]:
                 raise ValueError(
                     f"{key} is {text!r:.40} here but {cells[0][2]!r:.40} on line {cells[0][0]}"
@@ -157,16 +158,14 @@ def _setting(table: Table, meaning: str, parse: Callable[..., Any], unit: int | 
     return values[0] if values else None
 
 
-def _title_settings(table: Table) -> list[tuple[int, str, str]]:
-    settings = []
+def _title_settings(table: Table) -> Iterator[tuple[int, str, str]]:
     for line, cells in table.titles:
         first, *rest = (cell for cell in cells if cell)
         if match := _SETTING.fullmatch(first):
             # Joined again, so that an unquoted 1,234 is seen whole.
-            text = table.delimiter.join(filter(None, [match[2] or match[3], *rest]))
-            if re.match(r"[-+.,:=\s]*[0-9]", text):
-                settings.append((line, match[1].lower(), text.lstrip(":= ")))
-    return settings
+            text = table.delimiter.join(filter(None, [match[2], *rest])).lstrip(":= ")
+            if re.match(r"[-+.,]?[0-9]", text):
+                yield line, match[1].lower(), text
 
 
 def _parse_details(text: str, what: str, referee: Referee) -> dict[str, Any]:

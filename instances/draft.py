@@ -31,9 +31,7 @@ def meaning_of(name: str) -> str:
     return _MEANINGS.get(word, word)
 
 
-def check_format_version(version: object) -> None:
-    if type(version) is not int or version < 1:
-        raise ValueError(f"format_version must be a whole number from 1, not {version!r:.40}")
+def check_format_version(version: Number) -> None:
     if version > FORMAT_VERSION:
         raise ValueError(
             f"the file has format version {version}, and this knapbench reads up to"

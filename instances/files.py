@@ -20,7 +20,7 @@ from .public_formats import public_reader
 from .text import naming, read_text
 
 _WRITERS = {".json": write_json, ".csv": write_csv}
-_JSON_START = re.compile(r'\s*(\{|\[\s*([\[\]{"0-9]|\Z))')
+_JSON_START = re.compile(r'(?:\s*+(?://|/\*|#).*+){0,20}+\s*(\{|\[\s*([\[\]{"0-9]|\Z))')
 _NOT_AN_INSTANCE = re.compile(
     r"(\.|~\$|__pycache__|readme|licen[cs]e).*|optima\.csv|thumbs\.db|desktop\.ini"
     r"|.*(~|\.(md|rst|log|out|py|html|pdf|png|svg))",

@@ -11,7 +11,7 @@ from knapbench.solvers.problem import Number, as_number
 from .draft import FORMAT_VERSION, Draft, Share, check_format_version, meaning_of, parse_budget
 from .instance import Instance
 from .limits import MAX_ITEMS, MAX_NESTING, MAX_NUMBER_CHARACTERS, check_item_count
-from .quantities import parse_number, parse_size
+from .quantities import decimal_marks, parse_count, parse_number, parse_size
 from .text import naming
 
 Fields = dict[str, Any]
@@ -45,9 +45,7 @@ def load_json(text: str) -> Any:
     except RecursionError:
         raise ValueError(_TOO_DEEP) from None
     except json.JSONDecodeError as error:
-        cut = not text[error.pos :].strip() or error.msg.startswith("Unterminated string")
-        cause = "the JSON is cut short" if cut else f"this is not valid JSON: {error.msg}"
-        raise ValueError(f"line {error.lineno}, column {error.colno}: {cause}") from None
+        raise ValueError(f"line {error.lineno}, column {error.colno}: {_cause(error)}") from None
     level = [document]
     for _ in range(MAX_NESTING + 1):
         level = [each for each in level if isinstance(each, dict | list)]
@@ -55,6 +53,17 @@ def load_json(text: str) -> Any:
             return document
         level = [x for each in level for x in (each.values() if isinstance(each, dict) else each)]
     raise ValueError(_TOO_DEEP)
+
+
+def _cause(error: json.JSONDecodeError) -> str:
+    before, after = error.doc[: error.pos].rstrip(), error.doc[error.pos :].strip()
+    if not after or error.msg.startswith("Unterminated string"):
+        return "the JSON is cut short"
+    if after.startswith(("//", "/*", "#")):
+        return "JSON has no comments"
+    if "trailing comma" in error.msg or (before.endswith(",") and after[0] in "]}"):
+        return "JSON allows no comma before a closing bracket"
+    return f"this is not valid JSON: {error.msg}"
 
 
 def _integer(digits: str) -> int:
@@ -77,10 +86,8 @@ def draft_of(entry: Any) -> Draft:
     if not isinstance(entry, dict):
         raise ValueError(f"an instance is an object with memory and runtime, not {entry!r:.40}")
     ours, others = _sort_keys(entry)
-    check_format_version(ours.get("format_version", FORMAT_VERSION))
-    seed = ours.get("seed")
-    if seed is not None and (type(seed) is not int or seed < 0):
-        raise ValueError(f"seed must be a whole number, not {seed!r:.40}")
+    check_format_version(_number(ours.get("format_version", 1), "format_version", parse_number))
+    seed = parse_count(str(ours["seed"]), "seed") if "seed" in ours else None
     return Draft(
         memory=_amounts(ours, "memory", parse_size),
         runtime=_amounts(ours, "runtime", parse_number),
@@ -179,8 +186,11 @@ def describe(instance: Instance) -> Fields:
 
 
 def exact_text(number: Number) -> str:
-    """A large float's shortest spelling is another integer, so whole ones are spelled in full."""
-    return str(int(number)) if number == int(number) else repr(float(number))
+    """Whole numbers in full, and 1.234 as 1.2340, which nobody can take for a thousand."""
+    if number == int(number):
+        return str(int(number))
+    text = repr(float(number))
+    return f"{text}0" if len(decimal_marks(text)) == 2 and "e" not in text else text
 
 
 def dump_json(value: Any) -> str:

@@ -2,6 +2,7 @@
 
 MAX_FILE_BYTES = 256 * 2**20
 MAX_ITEMS = 5_000_000
+MAX_TABLE_CELLS = 10 * MAX_ITEMS
 MAX_NESTING = 32
 MAX_NUMBER_CHARACTERS = 400
 # Keeps every family's total cost within 63 bits.

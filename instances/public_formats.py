@@ -7,7 +7,7 @@ from collections.abc import Callable
 
 from knapbench.solvers.problem import Number
 
-from .draft import Draft
+from .draft import Draft, meaning_of
 from .limits import MAX_ITEMS, check_item_count
 from .quantities import parse_count, parse_number
 from .text import naming
@@ -22,7 +22,9 @@ def public_reader(text: str) -> Callable[[str], list[Draft]] | None:
     head = text[:1000]
     if _PISINGER_HEAD.match(head):
         return _read_pisinger_csv
-    return _read_numbers if _NUMBERS_ONLY.match(head) else None
+    # A table's title may be a bare number too.
+    has_header = any(meaning_of(word) == "memory" for word in re.findall("[A-Za-z]+", head))
+    return _read_numbers if _NUMBERS_ONLY.match(head) and not has_header else None
 
 
 def _lines(text: str, separators: str = "") -> list[Line]:

@@ -18,6 +18,7 @@ BYTE_UNITS = {"b": 1, "byte": 1, "bytes": 1} | {
     for power, prefix in enumerate("kmgtp", start=1)
     for suffix, base in (("b", 1000), ("ib", 1024))
 }
+BYTE_UNITS |= {f"{name}bytes": BYTE_UNITS[f"{name[0]}b"] for name in ("kilo", "mega", "giga")}
 _MAX_DECIMAL_EXPONENT = 300
 _SPACES = " \u00a0\u2009\u202f"
 _QUANTITY = re.compile(
@@ -125,7 +126,10 @@ def parse_size(
         raise ValueError(
             f"{what} {text!r:.40} has an unknown unit: use B, kB, MB, GB, TB, KiB, MiB, GiB or TiB"
         )
-    return plain_number(quantity.amount * BYTE_UNITS.get(quantity.unit, bare_unit))
+    amount = quantity.amount * BYTE_UNITS.get(quantity.unit, bare_unit)
+    if amount > 1e300:
+        raise ValueError(f"{what} {text!r:.40} is too large: the limit is 1e300")
+    return plain_number(amount)
 
 
 def parse_bytes(text: str, what: str = "the size") -> int:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import csv
 import io
 import re
+from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from itertools import islice
@@ -12,7 +13,7 @@ from pathlib import Path
 
 from knapbench.solvers.problem import Number
 
-from .limits import MAX_ITEMS
+from .limits import MAX_ITEMS, MAX_TABLE_CELLS
 from .quantities import Referee, decimal_marks, parse_quantity, plain_number
 from .text import naming, read_text
 
@@ -94,7 +95,8 @@ def parse_table(
     text: str, required: Sequence[str], meaning: Callable[[str], str] = str, source: str = ""
 ) -> Table:
     """`meaning` gives the name in `required` that a column's name stands for."""
-    if max(text.count("\n"), text.count("\r")) > MAX_ITEMS + _MAX_TITLE_ROWS:
+    line_count = max(text.count("\n"), text.count("\r"))
+    if line_count > MAX_ITEMS + _MAX_TITLE_ROWS:
         raise ValueError(f"the file has too many rows: the limit is {MAX_ITEMS:,}")
     wanted = [name.lower() for name in required]
     delimiter, title_count = _find_header(text, wanted, meaning)
@@ -102,13 +104,17 @@ def parse_table(
     titles = list(islice(lines, title_count))
     header_line, header = next(lines)
     names = _column_names(header)
-    for name in names:
-        if name and names.count(name) > 1:
+    if max(line_count * len(names), text.count(delimiter)) > MAX_TABLE_CELLS:
+        raise ValueError(f"the table has too many cells: the limit is {MAX_TABLE_CELLS:,}")
+    for name, count in Counter(names).items():
+        if name and count > 1:
             raise ValueError(f"line {header_line}: there are two columns named {name!r:.40}")
     body = [line for line in lines if line[1] != header]
     needed = [index for index, name in enumerate(names) if meaning(name) in wanted]
-    _check_widths(body, names, max(needed, default=0) + 1, text.endswith(("\n", "\r")))
     places = [(index, name) for index, name in enumerate(names) if name]
+    width, least = places[-1][0] + 1, max(needed, default=0) + 1
+    _check_long_rows(body, len(header), width, least)
+    _check_short_rows(body, width, least, text.endswith(("\n", "\r")))
     rows = [
         (number, {name: cells[index] if index < len(cells) else "" for index, name in places})
         for number, cells in body
@@ -163,16 +169,22 @@ def _top_lines(text: str, delimiter: str) -> Iterator[Line]:
         return
 
 
-def _check_widths(body: list[Line], names: list[str], least: int, ends_in_newline: bool) -> None:
-    """A row may omit empty cells at its end, as some programs do, unless that looks like a loss."""
-    width = max(index for index, name in enumerate(names) if name) + 1
-    short = [(number, cells) for number, cells in body if len(cells) < width]
+def _check_long_rows(body: list[Line], header_width: int, width: int, least: int) -> None:
+    """`width` counts cells up to the last named column, and `least` up to the last required."""
+    usual = max(header_width, min((len(cells) for _, cells in body), default=0))
     for number, cells in body:
-        if len(cells) > width and any(cells[width:]):
+        # An unquoted 1,234 pushes the row's other cells along, perhaps into an optional column.
+        pushed = len(cells) > usual and any(cells[least:])
+        if pushed or any(cells[width:]):
             raise ValueError(
                 f"line {number}: {len(cells)} cells under {width} columns;"
                 " a cell that holds the delimiter needs quotation marks"
             )
+
+
+def _check_short_rows(body: list[Line], width: int, least: int, ends_in_newline: bool) -> None:
+    """A row may omit empty cells at its end, as some programs do, unless that looks like a loss."""
+    short = [(number, cells) for number, cells in body if len(cells) < width]
     for number, cells in short:
         alone = len(short) == 1
         if number == body[-1][0] and not ends_in_newline and (alone or len(cells) < least):
@@ -180,5 +192,5 @@ def _check_widths(body: list[Line], names: list[str], least: int, ends_in_newlin
         others_filled = (other[len(cells)] for line, other in body if line != number)
         if len(cells) < least or (alone and len(body) > 2 and all(others_filled)):
             raise ValueError(
-                f"line {number}: a cell is missing: {len(cells)} cells under {width} columns"
+                f"line {number}: a cell is missing: the row has {len(cells)}, the header {width}"
             )

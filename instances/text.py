@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import codecs
 import os
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -18,6 +19,7 @@ _BYTE_ORDER_MARKS = (
     (codecs.BOM_UTF16_BE, "utf-16"),
     (codecs.BOM_UTF8, "utf-8"),
 )
+_FENCE = re.compile(r"\s*```[a-z]*(?=[\r\n])")
 _NOT_TEXT = {
     b"PK\x03\x04": "a workbook or a zip archive: save the sheet as CSV, or unpack it",
     b"\xd0\xcf\x11\xe0": "an Excel workbook: save the sheet as CSV",
@@ -44,6 +46,8 @@ def read_text(path: Path) -> str:
     text = _decode(content).lstrip("\ufeff").rstrip("\x1a")
     if "\0" in text:
         raise ValueError("the file is not text: it holds NUL bytes")
+    if fence := _FENCE.match(text):  # pasted from Markdown; the lines keep their numbers
+        text = "\n" * fence[0].count("\n") + text[fence.end() :].rstrip().removesuffix("```")
     if not text or text.isspace():
         raise ValueError("the file is empty")
     return text
