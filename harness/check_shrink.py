@@ -6,6 +6,7 @@ import math
 import time
 from collections.abc import Callable, Iterator
 from dataclasses import replace
+from itertools import islice
 
 from knapbench.solvers.problem import PYTORCH_STEPS, Number
 
@@ -21,15 +22,18 @@ def shrink(case: Case, fails: Callable[[Case], bool], seconds: float) -> tuple[C
     while moved:
         moved = False
         for move in _MOVES:
-            candidates = move(case)
-            while (candidate := next(candidates, None)) is not None:
+            candidates: Iterator[tuple[int, Case]] = enumerate(move(case))
+            while step := next(candidates, None):
+                place, candidate = step
                 if candidate in tried or _measure(candidate) >= _measure(case):
                     continue
                 if time.monotonic() > deadline:
                     return case, False
                 tried.add(candidate)
                 if fails(candidate):
-                    case, candidates, moved = candidate, move(candidate), True
+                    # Go on from the same place: what came before has only just failed to help.
+                    case, moved = candidate, True
+                    candidates = islice(enumerate(move(case)), place, None)
     return case, True
 
 
@@ -64,7 +68,7 @@ def _without_items(case: Case) -> Iterator[Case]:
 
 
 def _scaled_down(case: Case) -> Iterator[Case]:
-    for divisor in (max(1, *case.sizes, 1), max(1, math.gcd(*case.sizes)), 10, 2):
+    for divisor in (max((1, *case.sizes)), max(1, math.gcd(*case.sizes)), 10, 2):
         sizes = tuple(max(min(size, 1), size // divisor) for size in case.sizes)
         for slack in (0, -1, 1):
             if (budget := case.budget // divisor + slack) >= 0:
