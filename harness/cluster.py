@@ -165,7 +165,7 @@ def _measure_alone(cell: Cell, reference: Reference | None) -> Result:
         same_code = False
     if not same_code:
         raise ValueError(
-            f"a worker lacks {cell.entrant.solver.name}, or has other code or library versions for it"
+            f"a worker lacks {cell.entrant.solver.name}, or has other code or libraries for it"
         )
     worker = get_worker()
     task = worker.state.tasks[worker.get_current_task()]

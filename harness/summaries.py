@@ -105,7 +105,10 @@ def gaps_summary(rows: Sequence[Row]) -> Summary:
         )
         for each in summarise_gaps(rows)
     ]
-    note = "Gaps are over the valid plans whose optimum is proved. For real models, a seed is a model and budget."
+    note = (
+        "Gaps are over the valid plans whose optimum is proved."
+        " For real models, a seed is a model and budget."
+    )
     return Summary("gaps", "Gaps and budget overshoot", note, header, cells)
 
 
@@ -169,7 +172,10 @@ def throughput_summary(rows: Sequence[Row]) -> Summary:
         "bandwidth",
         "share used",
     )
-    note = "The bandwidth is measured in the same run. Bytes moved are counted by a model of the passes over the rows."
+    note = (
+        "The bandwidth is measured in the same run."
+        " Bytes moved are counted by a model of the passes over the rows."
+    )
     return Summary("throughput", "Throughput and ablation", note, header, cells)
 
 
@@ -202,7 +208,10 @@ def page_faults_summary(rows: Sequence[Row]) -> Summary:
         "speed-up",
         "without kernel time",
     )
-    note = "Kernel time is almost all the mapping and zeroing of fresh pages. What is left is the algorithm's."
+    note = (
+        "Kernel time is almost all the mapping and zeroing of fresh pages."
+        " What is left is the algorithm's."
+    )
     return Summary("page-faults", "Where the speed-up comes from", note, header, cells)
 
 

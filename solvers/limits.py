@@ -23,7 +23,8 @@ class MemoryRefusedError(MemoryError):
 
     def __str__(self) -> str:
         return (
-            f"{self.what} needs {self.requested_bytes:,} bytes ({self.requested_bytes / 1e9:.3g} GB)"
+            f"{self.what} needs {self.requested_bytes:,} bytes"
+            f" ({self.requested_bytes / 1e9:.3g} GB)"
             f" but may use {self.limit_bytes:,} ({self.limit_bytes / 1e9:.3g} GB)"
         )
 

@@ -28,7 +28,7 @@ def command(
         float | None,
         typer.Option(
             metavar="RATIO",
-            help="Exit with 1 if B's time or memory is surely above RATIO times A's, or B is newly wrong.",
+            help="Exit with 1 if time or memory is surely above this ratio, or B is newly wrong.",
         ),
     ] = None,
 ) -> None:

@@ -53,7 +53,7 @@ def command(
 ) -> None:
     """Measure time and memory of each solver on each instance, in fresh processes.
 
-    Example: knapbench sweep --solver exact,hirschberg-fast --n 100,500 --capacity 1.4e8 --out runs/a
+    Example: knapbench sweep --solver exact,greedy --n 100,500 --capacity 1.4e8 --out runs/mine
     """
     from knapbench.harness.profile import Profile, load_profile
     from knapbench.harness.settings import Settings

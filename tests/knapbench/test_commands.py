@@ -1,0 +1,69 @@
+import pytest
+from driving import QUICK, UNRULY, knapbench, read_csv
+
+from knapbench.cli import COMMANDS, app
+
+
+def test_every_command_has_an_example_in_its_help():
+    helps = {command.name: command.callback.__doc__ for command in app.registered_commands}
+    assert [name for name in COMMANDS if f"knapbench {name}" not in helps[name]] == []
+
+
+@pytest.mark.parametrize(
+    ("flags", "cause"),
+    [
+        (["--solver", "nope"], "unknown solver"),
+        (["--solver", f"{UNRULY}:nope"], "no function named 'nope'"),
+        (["--solver", "dp", "--option", "nope=1"], "no option 'nope'"),
+        (["--family", "nope"], "unknown family"),
+        (["--n", "-5"], "must not be negative"),
+        (["--n", "2,000"], "thousands"),
+        (["--capacity", "inf"], "--capacity"),
+        (["--timeout", "nan"], "timeout"),
+        (["--repeats", "0"], "repeats"),
+        (["--instances", "absent.json"], "absent.json"),
+    ],
+)
+def test_bad_flags_get_one_line_and_leave_no_folder(tmp_path, flags, cause):
+    (line,) = knapbench("sweep", *flags, "--out", tmp_path / "out", status=2).stderr.splitlines()
+    assert cause in line
+    assert not (tmp_path / "out").exists()
+
+
+def test_a_sweep_fills_every_promised_column_and_file(tmp_path):
+    flags = ["--n", 20, "--capacity", "2kB", "--repeats", 4, "--processes", 2, "--out", tmp_path]
+    done = knapbench("sweep", "--solver", "dp", "--option", "scale=10,100", *flags)
+    first, second = read_csv(tmp_path / "runs.csv")
+    promised = (
+        "solver family instance n capacity seed status value optimum gap memory_used repeats"
+        " time_median_s peak_rss_bytes baseline_rss_bytes memray_peak_bytes"
+    )
+    assert all(first[name] for name in promised.split())
+    assert (first["options"], second["options"]) == ("scale=10", "scale=100")
+    assert (first["capacity"], first["repeats"], first["value"]) == ("2000", "4", first["optimum"])
+    assert "dp [scale=100]" in done.stdout
+    for name in ("timings.pyperf.json", "metadata.json", "claims.csv", "report.html", "report.md"):
+        assert (tmp_path / name).stat().st_size > 0
+
+
+def test_gaps_prints_greedy_beside_approx(tmp_path):
+    printed = knapbench(
+        "gaps", "--family", "uncorrelated", "--n", 10, "--seeds", 7, "--out", tmp_path
+    )
+    lines = [line.split()[:4] for line in printed.stdout.splitlines()[2:]]
+    assert lines == [["uncorrelated", "10", solver, "7"] for solver in ("approx", "greedy")]
+
+
+def test_a_package_registers_a_solver_by_entry_point(tmp_path, monkeypatch):
+    (tmp_path / "theirs.py").write_text("def solve(memory, runtime, budget): return 0, [], []")
+    info = tmp_path / "theirs-1.0.dist-info"
+    info.mkdir()
+    (info / "METADATA").write_text("Metadata-Version: 2.1\nName: theirs\nVersion: 1.0\n")
+    (info / "entry_points.txt").write_text("[knapbench.solvers]\nnothing = theirs:solve\n")
+    monkeypatch.setenv("PYTHONPATH", str(tmp_path))
+    assert "nothing" in knapbench("solvers").stdout
+    knapbench("sweep", "--solver", "nothing,theirs:solve", *QUICK, "--out", tmp_path / "out")
+    assert [(row["solver"], row["gap"]) for row in read_csv(tmp_path / "out/runs.csv")] == [
+        ("nothing", "1.0"),
+        ("theirs:solve", "1.0"),
+    ]

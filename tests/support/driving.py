@@ -1,0 +1,82 @@
+"""Running the command line as a user does, and making rows by hand."""
+
+import csv
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import psutil
+
+from knapbench.harness.results import Results
+from knapbench.harness.rows import Row
+
+KNAPBENCH = [sys.executable, "-P", "-m", "knapbench"]
+UNRULY = str(Path(__file__).with_name("unruly.py"))
+QUICK = [
+    "--family",
+    "uncorrelated",
+    "--n",
+    "20",
+    "--capacity",
+    "1000",
+    "--repeats",
+    "1",
+    "--no-memray",
+]
+
+
+def knapbench(*arguments, cwd=None, status=0):
+    done = subprocess.run(
+        [*KNAPBENCH, *map(str, arguments)], capture_output=True, text=True, cwd=cwd
+    )
+    assert done.returncode == status, done.stderr
+    assert "Traceback" not in done.stderr
+    return done
+
+
+def start(*arguments):
+    return subprocess.Popen(
+        [*KNAPBENCH, *map(str, arguments)],
+        stdout=subprocess.DEVNULL,
+        stderr=subprocess.PIPE,
+        text=True,
+    )
+
+
+def read_csv(path):
+    with path.open(newline="", encoding="utf-8") as file:
+        return list(csv.DictReader(file))
+
+
+def wait_until(condition, seconds=120):
+    deadline = time.monotonic() + seconds
+    while not condition():
+        assert time.monotonic() < deadline, "it never happened"
+        time.sleep(0.02)
+
+
+def noted_pids(note):
+    wait_until(lambda: note.exists() and note.read_text().endswith("\n"))
+    return [int(word) for word in note.read_text().split()]
+
+
+def is_gone(pid):
+    try:
+        return psutil.Process(pid).status() == psutil.STATUS_ZOMBIE
+    except psutil.NoSuchProcess:
+        return True
+
+
+def row(solver, n=100, capacity=10**6, family="uncorrelated", seed=0, **fields):
+    usual = {
+        "status": "ok",
+        "gap": 0.0,
+        "time_median_s": 1.0,
+        "instance": f"{family}-{n}-{capacity}-{seed}",
+    }
+    return Row(solver=solver, n=n, capacity=capacity, family=family, seed=seed, **usual | fields)
+
+
+def results(runs=(), gaps=(), machines=None):
+    return Results(list(runs), list(gaps), [], machines or {})

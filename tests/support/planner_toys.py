@@ -1,0 +1,76 @@
+"""Tiny models for the planner's tests. `gated` and `chain` also serve as file.py:function."""
+
+import re
+from itertools import pairwise
+from pathlib import Path
+
+import torch
+from torch import nn
+
+from knapbench.planner.models import Workload
+from knapbench.planner.steps import Step
+
+DOCS = Path(__file__).resolve().parents[2] / "docs"
+
+
+class GatedBlock(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.gate, self.up = (nn.Linear(32, 128, bias=False) for _ in range(2))
+        self.down = nn.Linear(128, 32, bias=False)
+
+    def forward(self, x):
+        return x + self.down(nn.functional.silu(self.gate(x)) * self.up(x))
+
+
+class AttentionBlock(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.norm, self.qkv, self.out = nn.LayerNorm(32), nn.Linear(32, 96), nn.Linear(32, 32)
+
+    def forward(self, x):
+        heads = self.qkv(self.norm(x)).unflatten(-1, (3, 2, 16)).permute(2, 0, 3, 1, 4)
+        mixed = nn.functional.scaled_dot_product_attention(*heads.unbind())
+        return x + self.out(mixed.transpose(1, 2).flatten(2))
+
+
+def gated(blocks=4, rows=2048):
+    torch.manual_seed(0)
+    return nn.Sequential(*(GatedBlock() for _ in range(blocks))), torch.randn(rows, 32)
+
+
+def chain():
+    torch.manual_seed(0)
+    widths = [32, 96, 48, 128, 64, 8]
+    layers = [(nn.Linear(a, b, bias=False), nn.Tanh()) for a, b in pairwise(widths)]
+    return nn.Sequential(*(each for pair in layers for each in pair)), torch.randn(256, 32)
+
+
+def attention(tokens=32):
+    torch.manual_seed(0)
+    model = nn.Sequential(AttentionBlock(), GatedBlock(), AttentionBlock(), GatedBlock())
+    return model, torch.randn(512 // tokens, tokens, 32)
+
+
+def convolutions():
+    torch.manual_seed(0)
+    blocks = [(nn.Conv2d(16, 16, 3, padding=1), nn.BatchNorm2d(16), nn.ReLU()) for _ in range(4)]
+    return nn.Sequential(*(each for block in blocks for each in block)), torch.randn(8, 16, 32, 32)
+
+
+def step_of(model, batch, backend="aot_eager", **options):
+    """A step that has run once, and so is compiled under whatever budget is in force."""
+    step = Step(Workload(model, (batch,)), torch.compile(model, backend=backend, **options))
+    step.run()
+    return step
+
+
+def gradients(model, call, batch):
+    model.zero_grad()
+    torch.manual_seed(1)
+    call(batch).float().square().mean().backward()
+    return [each.grad for each in model.parameters()]
+
+
+def python_blocks(page):
+    return re.findall(r"```python\n(.*?)```", (DOCS / page).read_text(), re.DOTALL)
