@@ -35,7 +35,7 @@ def dataflow_of(nodes: list[Node], info: private.NodeInfo, fused: bool) -> Dataf
         for node, kind in zip(nodes, kinds, strict=True)
     ]
     results = {*nodes[-1].all_input_nodes, *filter(private.mutates, nodes)}
-    backward = [node in results and _is_backward_result(node, info) for node in nodes]
+    backward = [node in results and info.is_required_bw(node) for node in nodes]
     return Dataflow(
         first_input=np.cumsum([0, *map(len, inputs)]),
         inputs=np.array([each for listed in inputs for each in listed], np.int64),
@@ -54,10 +54,6 @@ def dataflow_of(nodes: list[Node], info: private.NodeInfo, fused: bool) -> Dataf
         backward_results=np.array(backward),
         reads_tangent=np.array([any(map(private.is_tangent, n.all_input_nodes)) for n in nodes]),
     )
-
-
-def _is_backward_result(node: Node, info: private.NodeInfo) -> bool:
-    return bool(info.is_required_bw(node))
 
 
 def _kind(node: Node, fused: bool) -> int:

@@ -55,8 +55,8 @@ def simulate(flow: Dataflow, cut: Mask) -> Timeline:
     stored = np.concatenate(
         (_stored(flow, forward, kept), _stored(flow, backward, flow.backward_results))
     )
-    live_bytes, saved_bytes = _live_bytes(flow, nodes, stored, len(forward), saved)
-    return Timeline(nodes, len(forward), live_bytes, saved_bytes)
+    last_read, saved_bytes = _last_reads(flow, nodes, stored, len(forward), saved)
+    return Timeline(nodes, len(forward), _live_bytes(flow, nodes, stored, last_read), saved_bytes)
 
 
 @kernel
@@ -128,9 +128,10 @@ def _stored(flow: Dataflow, order: Ints, results: Mask) -> Mask:
 
 
 @kernel
-def _live_bytes(
+def _last_reads(
     flow: Dataflow, nodes: Ints, stored: Mask, backward_start: int, saved: Mask
 ) -> tuple[Ints, int]:
+    """The last step to need each step's value, and the bytes that `saved` holds on to."""
     first_input, inputs, kind, size = flow.first_input, flow.inputs, flow.kind, flow.size_bytes
     steps = len(nodes)
     last_read = np.arange(steps)
@@ -153,15 +154,28 @@ def _live_bytes(
             saved_bytes += size[node]
             if kind[node] == VIEW:
                 is_saved[inputs[first_input[node]]] = True
-    live_bytes, freed = np.empty(steps, np.int64), np.zeros(steps + 1, np.int64)
-    live = 0
-    for step in range(steps):
+    return last_read, saved_bytes
+
+
+@kernel
+def _live_bytes(flow: Dataflow, nodes: Ints, stored: Mask, last_read: Ints) -> Ints:
+    """Inductor runs the steps between two kernels as one, and frees nothing until that ends."""
+    kind, size, scratch = flow.kind, flow.size_bytes, flow.scratch_bytes
+    live_bytes, freed = np.empty(len(nodes), np.int64), np.zeros(len(nodes) + 1, np.int64)
+    live = dead = 0
+    for step in range(len(nodes)):
         node = nodes[step]
+        if kind[node] == KERNEL:
+            live, dead = live - dead, 0
         if stored[step]:
-            live += size[node]
             freed[last_read[step]] += size[node]
-        live_bytes[step] = live + flow.scratch_bytes[node]
-        live -= freed[step]
-        if kind[node] == POINTWISE or kind[node] == REDUCTION:
-            live_bytes[step] = live  # a fused kernel writes over a buffer that it last reads
-    return live_bytes, saved_bytes
+            if kind[node] == POINTWISE and freed[step] >= size[node]:
+                freed[step] -= size[node]  # written in place
+            else:
+                live += size[node]
+        live_bytes[step] = live + scratch[node]
+        if kind[node] == KERNEL:
+            live -= freed[step]
+        else:
+            dead += freed[step]
+    return live_bytes

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
+import importlib.util
 import json
-import runpy
 import sys
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
@@ -142,8 +142,7 @@ class Source:
             from .transformers_models import build
 
             return Workload(*build(self.architecture))
-        sys.path.append(str(Path(str(self.file)).parent))  # for the modules that lie beside it
-        make = runpy.run_path(str(self.file)).get(self.function)
+        make = getattr(_imported(Path(str(self.file))), self.function, None)
         if not callable(make):
             raise ValueError(f"{self.name}: the file has no function {self.function!r}")
         return _checked(make(), self.name)
@@ -176,6 +175,16 @@ def one_of(given: str, known: Sequence[str], what: str) -> str:
     if given not in known:
         raise ValueError(f"{what} must be one of {', '.join(known)}, not {given!r:.40}")
     return given
+
+
+def _imported(file: Path) -> object:
+    """Dynamo looks a model's module up by name, so it has to be in sys.modules."""
+    spec = importlib.util.spec_from_file_location("knapbench_users_model", file)
+    assert spec is not None and spec.loader is not None
+    sys.path.append(str(file.parent))  # for the modules that lie beside it
+    module = sys.modules[spec.name] = importlib.util.module_from_spec(spec)
+    spec.loader.exec_module(module)
+    return module
 
 
 def _checked(made: Any, name: str) -> Workload:

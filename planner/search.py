@@ -21,6 +21,8 @@ from .joint import JointGraph, Outcome
 from .mincut import Ints, Mask
 
 COST_SLACK = 0.01
+# Inductor reorders and fuses, which can undo a predicted gain smaller than this.
+_INDUCTOR_DOUBT = 0.04
 _STEPS_AN_ITEM = 40
 _MOST_STEPS = 1500
 _ROLE_ORDERS = 24
@@ -69,7 +71,9 @@ def lowest_peak(graph: JointGraph, budget_bytes: int) -> Outcome:
     optimum = min([optimum, *fitting], key=lambda each: each.cost)
     bounds = Bounds.around(optimum, budget_bytes)
     starts = [optimum, *fitting, *search.orderly_plans(budget_bytes, _ROLE_ORDERS)]
-    return min(search.improve(starts, bounds, search.steps), key=_peak_then_cost)
+    best = min(search.improve(starts, bounds, search.steps), key=_peak_then_cost)
+    in_doubt = graph.fused and best.peak_bytes > (1 - _INDUCTOR_DOUBT) * optimum.peak_bytes
+    return optimum if in_doubt else best
 
 
 def frontier(graph: JointGraph) -> list[Outcome]:

@@ -1,0 +1,230 @@
+import copy
+import re
+import subprocess
+import sys
+import threading
+
+import pytest
+import torch
+import torch._functorch.config as config
+from planner_toys import attention, chain, convolutions, gated, gradients, step_of
+from torch import nn
+from torch._functorch import partitioners
+from torch.utils.checkpoint import checkpoint
+
+from knapbench import planner
+
+pytestmark = pytest.mark.filterwarnings("error::knapbench.planner.plans.PlannerWarning")
+
+
+def assert_eager_gradients(model, batch, backend="aot_eager", **options):
+    twin = copy.deepcopy(model)
+    got = gradients(model, torch.compile(model, backend=backend, **options), batch)
+    torch.testing.assert_close(got, gradients(twin, twin, batch))
+
+
+@pytest.mark.parametrize(
+    ("make", "fraction"),
+    [(gated, 0), (gated, 0.2), (gated, 1), (attention, 0.3), (convolutions, 0.3), (chain, 0.5)],
+)
+def test_a_step_saves_what_was_planned_and_peaks_as_predicted(make, fraction):
+    with planner.budget(fraction) as planning:
+        step = step_of(*make())
+    [plan] = planning.plans
+    assert step.saved_bytes() == plan.saved_bytes <= plan.budget_bytes
+    assert fraction == 1 or plan.budget_bytes == int(fraction * plan.full_budget_bytes)
+    assert step.peak_bytes() == pytest.approx(plan.predicted_peak_bytes, rel=0.05)
+
+
+def test_the_peak_is_well_below_dps_on_the_gated_mlp():
+    with config.patch(activation_memory_budget=0.05):
+        theirs = step_of(*gated(8)).peak_bytes()
+    torch.compiler.reset()
+    with planner.budget(0.05):
+        assert step_of(*gated(8)).peak_bytes() < 0.9 * theirs
+
+
+def test_inductor_gives_eager_gradients_within_a_peak_budget():
+    model, batch = gated(2)
+    with planner.budget(peak="7MB") as planning:
+        assert_eager_gradients(model, batch, "inductor")
+        step = step_of(model, batch, "inductor")
+    [plan] = planning.plans
+    assert plan.backend == "inductor" and plan.recomputed_flops > 0
+    assert step.peak_bytes() <= 7e6
+    assert step.saved_bytes() == plan.saved_bytes
+
+
+def test_a_peak_that_is_too_low_names_the_least_that_works():
+    model, batch = gated()
+    with pytest.raises(ValueError, match="least peak") as refusal, planner.budget(peak="1MiB"):
+        step_of(model, batch)
+    assert config.activation_memory_budget_solver == "dp"
+    least = int(re.search(r"reaches is ([\d,]+)", str(refusal.value))[1].replace(",", ""))
+    with planner.budget(peak=least):
+        assert step_of(model, batch).peak_bytes() <= least
+
+
+def test_the_solver_object_imposes_the_same_plan_through_pytorchs_config():
+    solver = planner.Solver()
+    with config.patch(activation_memory_budget=0.2, activation_memory_budget_solver=solver):
+        step = step_of(*attention())
+    torch.compiler.reset()
+    with planner.budget(0.2) as planning:
+        twin = step_of(*attention())
+    assert solver.plans[0].saved == planning.plans[0].saved
+    assert step.saved_bytes() == solver.plans[0].saved_bytes
+    assert step.peak_bytes() == twin.peak_bytes()
+
+
+@pytest.mark.parametrize("make", [attention, convolutions])
+def test_gradients_equal_eagers(make):
+    with planner.budget(0.1):
+        assert_eager_gradients(*make())
+
+
+def test_dropout_is_never_drawn_again_even_if_that_passes_the_budget():
+    model = nn.Sequential(nn.Linear(32, 256), nn.Dropout(0.5), nn.Linear(256, 32), nn.Tanh())
+    with pytest.warns(planner.PlannerWarning, match="cannot be recomputed"), planner.budget(0.01):
+        assert_eager_gradients(model, torch.randn(512, 32))
+
+
+def test_a_buffer_changed_by_the_forward_is_not_read_again():
+    class Drifting(nn.Linear):
+        def forward(self, x):
+            result = super().forward(x + self.shift).sin()
+            self.shift.add_(1)
+            return result
+
+    model = nn.Sequential(Drifting(32, 256), nn.Linear(256, 8))
+    model[0].register_buffer("shift", torch.zeros(32))
+    with planner.budget(0.2):
+        assert_eager_gradients(model, torch.randn(512, 32))
+
+
+def test_autocast_is_planned_in_its_own_bytes():
+    model, batch = gated(2, 512)
+    with torch.autocast("cpu", torch.bfloat16), planner.budget(0.3) as planning:
+        step = step_of(model, batch)
+        assert step.saved_bytes() == planning.plans[0].saved_bytes <= planning.plans[0].budget_bytes
+
+
+def test_a_checkpointed_region_is_recomputed_at_any_budget():
+    class Checkpointed(nn.Sequential):
+        def forward(self, x):
+            return self[2](checkpoint(self[1], self[0](x), use_reentrant=False))
+
+    model, batch = gated(3, 512)
+    with planner.budget(0.9) as planning:
+        assert_eager_gradients(Checkpointed(*model), batch)
+    assert planning.plans[0].recomputed_flops == 2 * (2 * 512 * 32 * 128)
+
+
+class Broken(nn.Sequential):
+    def forward(self, x):
+        x = self[0](x)
+        torch._dynamo.graph_break()
+        return self[1](x)
+
+
+def test_each_graph_gets_its_own_plan_and_a_row_in_the_table():
+    model, batch = gated(2, 512)
+    with planner.budget(0.5) as planning:
+        assert_eager_gradients(Broken(*model), batch)
+    header, *rows = str(planning.plans).splitlines()
+    assert "predicted peak" in header and len(rows) == len(planning.plans) == 2
+
+
+def test_a_peak_budget_warns_of_graph_breaks():
+    model, batch = gated(2, 512)
+    with pytest.warns(planner.PlannerWarning, match="each alone"), planner.budget(peak="1GB"):
+        step_of(Broken(*model), batch)
+
+
+def test_dynamic_shapes_work_and_warn():
+    model, batch = attention()
+    with pytest.warns(planner.PlannerWarning, match="dynamic shapes"), planner.budget(0.3) as plans:
+        assert_eager_gradients(model[:2], batch, dynamic=True)
+    assert plans.plans[0].saved_bytes <= plans.plans[0].budget_bytes
+
+
+def test_a_function_compiled_earlier_warns_unless_the_options_are_the_same():
+    with planner.budget(0.5):
+        step = step_of(*chain())
+    with planner.budget(0.5):
+        step.run()
+    with pytest.warns(planner.PlannerWarning, match="compiled earlier"), planner.budget(0.2):
+        step.run()
+    step.run()
+
+
+def test_a_block_that_compiles_nothing_warns():
+    with pytest.warns(planner.PlannerWarning, match="no effect"), planner.budget(0.2):
+        pass
+
+
+def test_other_costs_give_another_plan_and_bypass_the_compile_cache():
+    saved = []
+    for cost in (None, lambda node: 1e12 if node.name == "mm_2" else None):
+        torch.compiler.reset()
+        with planner.budget(0.5, cost=cost) as planning:
+            assert config.activation_memory_budget_solver.uuid() is None
+            saved.append(step_of(*chain()).saved_bytes())
+        assert len(planning.plans) == 1
+    assert saved[0] != saved[1]
+
+
+def test_settings_come_back_after_an_exception_and_after_nesting():
+    def state():
+        names = ("activation_memory_budget", "activation_memory_budget_solver")
+        return [getattr(config, name) for name in names], partitioners.choose_saved_values_set
+
+    before = state()
+    with pytest.raises(KeyError), planner.budget(0.3):
+        outer = state()
+        with pytest.raises(KeyError), planner.budget(0.6):
+            raise KeyError
+        assert state() == outer != before
+        raise KeyError
+    assert state() == before
+
+
+def test_another_thread_compiles_as_pytorch_would():
+    with pytest.warns(planner.PlannerWarning, match="no effect"), planner.budget(0.2) as planning:
+        steps = []
+        thread = threading.Thread(target=lambda: steps.append(step_of(*chain())))
+        thread.start()
+        thread.join()
+    assert len(steps) == 1 and not planning.plans
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {},
+        {"fraction": 0.3, "peak": 100},
+        {"fraction": 1.5},
+        {"fraction": -0.1},
+        {"fraction": float("nan")},
+        {"fraction": True},
+        {"fraction": "6GiB"},
+        {"peak": "6 parsecs"},
+        {"peak": -1},
+        {"fraction": 0.3, "cost": 5},
+    ],
+)
+def test_bad_options_are_refused(options):
+    with pytest.raises(ValueError):
+        planner.budget(**options)
+
+
+def test_an_unsupported_pytorch_is_told_the_supported_ones(monkeypatch):
+    monkeypatch.setattr(torch, "__version__", "2.9.1")
+    with pytest.raises(ImportError, match=r"2\.11, 2\.12, 2\.13 and 2\.14, but 2\.9\.1"):
+        planner.budget(0.3)
+
+
+def test_without_torch_the_import_says_what_to_install():
+    code = "import sys; sys.modules['torch'] = None; from knapbench import planner"
+    result = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True)
+    assert "knapbench.planner needs torch: install" in result.stderr.splitlines()[-1]

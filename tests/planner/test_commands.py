@@ -1,0 +1,150 @@
+import json
+import sys
+
+import planner_toys
+import pytest
+from oracle import SHARED, needs_shared
+
+from knapbench import cli
+from knapbench.instances import model_files, read_instances
+from knapbench.plots.tradeoff import draw, summary
+from knapbench.plots.tradeoff_rows import Point, read_points, write_points
+
+CHAIN = f"{planner_toys.__file__}:chain"
+RECORD = {
+    "Joint Graph Node Information": {"mm": {"stack_trace": "/home/someone/train.py"}},
+    "Recomputable Banned Nodes Order": ["mm", "mm_1"],
+    "Absolute Memories": [300, 100],
+    "Knapsack Input Memories": [0.6, 0.2],
+    "Knapsack Input Runtimes": [7, 5],
+    "Memory Budget": 0.5,
+}
+HEADER = 'V1 1 a.py:1] {"artifact": {"name": "min_cut_information", "encoding": "json"}}\n'
+
+
+@pytest.fixture
+def run(monkeypatch, capsys):
+    def run(*arguments):
+        monkeypatch.setattr(sys, "argv", ["knapbench", *map(str, arguments)])
+        with pytest.raises(SystemExit) as end:
+            cli.main()
+        return end.value.code, *capsys.readouterr()
+
+    return run
+
+
+def test_capture_reads_a_users_function(run):
+    status, out, _ = run("capture", CHAIN, "--backend", "aot_eager", "--budget", 0.5)
+    instance = json.loads(out)
+    assert status == 0 and "planner_toys.py" not in out
+    assert instance["memory"] == [4 * 256 * width for width in (128, 96, 64, 48, 8)]
+    assert instance["runtime"][0] == 2 * 256 * 48 * 128
+    assert instance["budget"] == instance["full_budget"] // 2
+
+
+def test_capture_reads_a_config_too_large_to_allocate(run, tmp_path):
+    pytest.importorskip("transformers")
+    config = {"model_type": "gpt2", "n_layer": 1, "n_embd": 2**17, "n_head": 8, "attn_pdrop": 0}
+    (tmp_path / "config.json").write_text(json.dumps(config | {"_name_or_path": str(tmp_path)}))
+    out = tmp_path / "out.json"
+    status, _, err = run("capture", tmp_path, "--backend", "aot_eager", "--length", 64, "--out", out)
+    assert status == 0, err
+    assert str(tmp_path) not in out.read_text()
+    assert max(read_instances(out)[0].problem.runtime) == 2 * 64 * 2**17 * 2**19
+
+
+def test_capture_writes_a_file_for_each_graph_of_a_log(run, tmp_path):
+    (tmp_path / "a.log").write_text(2 * f"{HEADER}\t{json.dumps(RECORD)}\n")
+    assert run("capture", tmp_path / "a.log", "--out", tmp_path / "a.json")[0] == 0
+    problem = read_instances(tmp_path / "a-2.json")[0].problem
+    assert (problem.full_budget, problem.budget) == (500, 250)
+    assert "someone" not in (tmp_path / "a-1.json").read_text()
+
+
+@needs_shared
+def test_capture_reads_a_real_log(run):
+    instance = json.loads(run("capture", SHARED / "sample-trace.log")[1])
+    assert instance["memory"] == [131072, 98304, 65536, 49152, 8192]
+    assert (instance["full_budget"], instance["budget"]) == (339968, 169984)
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "message"),
+    [
+        ("a.log", 'V1 1 a.py:1] {"dynamo_start": {}}\n', "AOT_PARTITIONER_DEBUG=1"),
+        ("a.log", HEADER + '\t{"Absolute Mem', "line 1: the record is damaged"),
+        ("a.log", HEADER + "\t{}\n", "lacks 'Absolute Memories'"),
+        ("a.json", "{", "is not JSON"),
+        ("a.json", "[]", "no model_type"),
+        ("a.py:make", "", "no function 'make'"),
+        ("a.py:make", "def make(): return 1", "must return"),
+        ("a.py:make", "def make(): raise KeyError('x')", "KeyError"),
+    ],
+)
+def test_capture_explains_a_bad_file_in_one_line(run, tmp_path, name, content, message):
+    (tmp_path / name.split(":")[0]).write_text(content)
+    status, out, err = run("capture", tmp_path / name)
+    assert (status, out, len(err.splitlines())) == (2, "", 1) and message in err
+
+
+@pytest.mark.parametrize(
+    "arguments",
+    [
+        ("capture", "no-such-model"),
+        ("capture", CHAIN, "--budget", "2"),
+        ("capture", CHAIN, "--batch", "2"),
+        ("capture", CHAIN, "--out", "a.txt"),
+        ("tradeoff", CHAIN, "--budget", "6GiB"),
+        ("tradeoff", CHAIN, "--solver", "exact"),
+        ("tradeoff", CHAIN, "--backend", "eager"),
+        ("tradeoff", CHAIN, "--jobs", "0"),
+    ],
+)
+def test_bad_options_exit_with_one_line(run, arguments):
+    status, _, err = run(*arguments)
+    assert (status, len(err.splitlines())) == (2, 1)
+
+
+def test_tradeoff_measures_each_plan_once_and_resumes(run, tmp_path):
+    command = ("tradeoff", CHAIN, "--backend", "aot_eager", "--budget", "0.5", "--peak", "1kB")
+    command += ("--solver", "planner,torch-dp,late-layers", "--measure", "--out", tmp_path)
+    status, out, err = run(*command)
+    *points, refused = read_points(tmp_path)
+    assert status == 0 and "measured peak" in out and "least peak" in refused.problem
+    assert err.count("measured") == len({point.plan_hash for point in points}) < 3
+    for point in points:
+        assert point.saved_bytes == point.predicted_saved_bytes
+        assert point.peak_bytes == pytest.approx(point.predicted_peak_bytes, rel=0.05)
+        assert 0 < point.step_min_s <= point.step_median_s <= point.step_max_s
+    written = (tmp_path / "tradeoff.csv").read_text()
+    assert "planner_toys.py" not in written
+    assert "measured" not in run(*command)[2]
+    assert (tmp_path / "tradeoff.csv").read_text() == written
+    assert (tmp_path / "figures" / "tradeoff-aot_eager-cpu.png").exists()
+
+
+def test_the_summary_compares_measured_peaks_at_equal_budgets(tmp_path):
+    peaks = {"planner": (80, 105), "torch-dp": (100, 100), "late-layers": (80, 210)}
+    sizes = {"full_budget_bytes": 100, "saved_bytes": 15, "predicted_peak_bytes": 84}
+    points = [
+        Point("=$a^$", "inductor", "cpu", solver, budget, peak_bytes=peak, **sizes)
+        for solver, pair in peaks.items()
+        for budget, peak in zip((0.1, 0.2), pair, strict=True)
+    ]
+    write_points(tmp_path, points)
+    assert read_points(tmp_path) == points
+    [row] = summary(tmp_path)[1]
+    assert row[1:] == (
+        *("2", "-7.5%", "+5.0%", "-25.0%", "+0.0%", "-20.0%", "+5.0%", "1 of 2", "1 of 2"),
+    )
+    assert draw(tmp_path) == ["tradeoff-inductor-cpu"]
+
+
+def test_a_folder_without_a_tradeoff_has_nothing_to_show(tmp_path):
+    assert (draw(tmp_path), summary(tmp_path)[1]) == ([], [])
+
+
+def test_shipped_models_have_three_tenths_of_their_full_budget():
+    instances = [read_instances(path)[0] for path in model_files()]
+    assert len(instances) >= 10 and {each.family for each in instances} == {"models"}
+    assert all(each.problem.budget == each.problem.full_budget * 3 // 10 for each in instances)
