@@ -1,0 +1,98 @@
+import json
+import subprocess
+import sys
+
+import pytest
+
+from knapbench.commands.options import parse_options
+
+SOLVERS = """
+import ctypes, time
+def takes_all(memory, runtime, budget):
+    print("from Python")
+    ctypes.CDLL(None).puts(b"from C")
+    return sum(runtime), list(range(len(memory))), []
+def raises(memory, runtime, budget):
+    raise KeyError("oops")
+def repeats(memory, runtime, budget):
+    return 0, [1, 1], []
+def hangs(memory, runtime, budget):
+    time.sleep(1000)
+"""
+NOISY_GREEDY = """
+import ctypes, knapbench.cli, knapbench.solvers.greedy as greedy
+quiet = greedy.pack
+def noisy(knapsack):
+    print("from Python")
+    ctypes.CDLL(None).puts(b"from C")
+    return quiet(knapsack)
+greedy.pack = noisy
+knapbench.cli.main()
+"""
+FIRST = {"memory": [25, 5, 22, 26], "runtime": [25, 2, 27, 28], "budget": 72}
+
+
+@pytest.fixture
+def solve(tmp_path):
+    (tmp_path / "mine.py").write_text(SOLVERS)
+    (tmp_path / "two.json").write_text(json.dumps([FIRST, FIRST | {"name": "b\x1b", "budget": 5}]))
+
+    def run(*arguments, start=("-m", "knapbench")):
+        command = [sys.executable, *start, "solve", "two.json", *arguments]
+        return subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, timeout=300)
+
+    return run
+
+
+def test_json_holds_the_plan_of_the_first_instance(solve):
+    result = solve("--json")
+    assert json.loads(result.stdout) == {
+        **{"instance": "two", "solver": "exact", "budget": 72, "fits": True},
+        **{"saved": [1, 2, 3], "recomputed": [0], "value": 57, "memory": 53},
+        **{"optimal": True, "upper_bound": 57},
+    }
+    assert "first of 2" in result.stderr
+
+
+@pytest.mark.parametrize("which", ["2", "b\x1b"])
+def test_an_instance_is_chosen_by_number_or_name(solve, which):
+    text = solve("--solver", "dp", "--instance", which, "--budget", "70%").stdout
+    assert "b\\x1b" in text and "57 (proved optimal)" in text
+    assert "53 of 54" in text and "3 items: 1-3" in text
+
+
+def test_what_our_solver_prints_goes_to_stderr(solve):
+    result = solve("--solver", "greedy", "--json", start=("-c", NOISY_GREEDY))
+    assert json.loads(result.stdout)["value"] == 57
+    assert "from C" in result.stderr and "from Python" in result.stderr
+
+
+def test_a_plan_over_the_budget_gets_a_warning(solve):
+    result = solve("--solver", "mine.py:takes_all", "--json")
+    plan = json.loads(result.stdout)
+    assert (plan["memory"], plan["fits"], plan["optimal"]) == (78, False, False)
+    assert "over the budget by 6" in result.stderr
+
+
+@pytest.mark.parametrize(
+    ("arguments", "cause"),
+    [
+        (["--solver", "mine.py:raises"], "failed: KeyError: 'oops'"),
+        (["--solver", "mine.py:repeats"], "index 1 appears twice"),
+        (["--solver", "mine.py:hangs", "--time-limit", "0.2"], "no answer within 0.2 s"),
+        (["--solver", "dp", "--option", "scal=1"], "no option 'scal'"),
+        (["--budget", "-5"], "must not be negative"),
+        (["--instance", "3"], "a number from 1 to 2"),
+    ],
+)
+def test_a_failure_is_one_line(solve, arguments, cause):
+    result = solve("--instance", "1", *arguments)
+    assert (result.returncode, result.stdout) == (2, "")
+    assert cause in result.stderr and result.stderr.count("\n") == 1
+
+
+def test_option_values_get_their_types():
+    options = parse_options(["a=3", "b=1e-3", "c=True", "d-e=x=y", "f=nan"])
+    assert repr(options) == "{'a': 3, 'b': 0.001, 'c': True, 'd_e': 'x=y', 'f': 'nan'}"
+    with pytest.raises(ValueError, match="KEY=VALUE"):
+        parse_options(["scale"])
