@@ -7,7 +7,7 @@ import math
 import numbers
 import sys
 from dataclasses import dataclass, field
-from typing import Any, Self
+from typing import Any, Self, cast
 
 from knapbench.solvers import Problem, Solver
 from knapbench.solvers.api import to_solution
@@ -138,7 +138,7 @@ def _flaws_beside_plan(
     value = total(problem.runtime[saved])
     reported = reported.tolist() if hasattr(reported, "tolist") else reported
     if not isinstance(reported, numbers.Real) or not (
-        abs(reported) < 1e308
+        -1e308 < cast(float, reported) < 1e308
         and math.isclose(reported, value, rel_tol=_TOTAL_TOLERANCE, abs_tol=1e-9)
     ):
         flaws["wrong total"] = f"it reports {reported!r:.40}, but its saved items are worth {value}"

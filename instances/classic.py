@@ -34,7 +34,8 @@ def uniform_costs(draws: Draws, sizes: Integers, top: int) -> Integers:
 
 
 def weakly_correlated_costs(draws: Draws, sizes: Integers, top: int) -> Integers:
-    return np.maximum(1, sizes + draws.uniform(-_tenth(top), _tenth(top), len(sizes)))
+    costs: Integers = sizes + draws.uniform(-_tenth(top), _tenth(top), len(sizes))
+    return costs.clip(min=1)
 
 
 def strongly_correlated_costs(draws: Draws, sizes: Integers, top: int) -> Integers:

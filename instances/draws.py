@@ -41,4 +41,4 @@ def _high_half_of_product(bits: NDArray[np.uint64], factor: int) -> Integers:
     factor_high, factor_low = divmod(factor, 2**32)
     middle = high * factor_low + (low * factor_low >> 32)
     carry = (middle & 0xFFFFFFFF) + low * factor_high
-    return (high * factor_high + (middle >> 32) + (carry >> 32)).astype(np.int64)
+    return np.asarray(high * factor_high + (middle >> 32) + (carry >> 32), np.int64)

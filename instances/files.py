@@ -65,7 +65,7 @@ def read_instances(path: Path | str, budget: str | None = None) -> list[Instance
         parse_budget(budget, "the budget")  # so that its fault is not blamed on the file
     with naming(path):
         drafts = _read_drafts(read_text(path))
-        instances = []
+        instances: list[Instance] = []
         for name, draft in zip(_names(drafts, path), drafts, strict=True):
             with naming(f"instance {len(instances) + 1}") if len(drafts) > 1 else nullcontext():
                 instances.append(draft.finish(name, budget))

@@ -156,7 +156,7 @@ def _shown(number: Number) -> str:
 
 def _items(indices: list[int]) -> str:
     """`4 items: 0-2, 7`."""
-    ranges = []
+    ranges: list[str] = []
     for _, run in itertools.groupby(enumerate(indices), lambda pair: pair[1] - pair[0]):
         if len(ranges) == _MOST_RANGES_SHOWN:
             ranges.append("... (--json lists them all)")
