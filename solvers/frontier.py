@@ -19,9 +19,8 @@ if TYPE_CHECKING:
     from .exact.history import History
     from .exact.pareto import Points
 
-DEFAULT_MAX_POINTS = 1_000_000
+DEFAULT_MAX_POINTS = 5_000_000
 _VALUE_NOISE, _SIZE_NOISE = 1e-15, 1e-13  # float totals this close differ only by their rounding
-_BYTES_PER_POINT = 5 * 24  # a list that has room to double, and its successor
 
 Point = tuple[Number, Number]
 
@@ -132,23 +131,15 @@ def _sweep(
     limits: Limits,
 ) -> tuple[Points, History]:
     """Half of `epsilon` is spent here, in equal parts over the steps."""
-    from .exact.history import BLOCK_STEPS, History
-    from .exact.pareto import with_piece
+    from .exact.pareto import ParetoList
 
-    least_gain = max(epsilon / (2 * len(bundles) + 1), 0 if is_integral(values) else _VALUE_NOISE)
-    history = History()
-    points = np.zeros(1, sizes.dtype), np.zeros(1, values.dtype), np.zeros(1, np.int64)
-    for step, bundle in enumerate(bundles):
-        limits.check_time()
-        limits.require(_BYTES_PER_POINT * len(points[0]) + history.stored_bytes, "the frontier")
-        if history.open_steps == BLOCK_STEPS:
-            history.close_block(points[2])
-        size, value = (len(bundle) * amounts.item(bundle[0]) for amounts in (sizes, values))
-        points = with_piece(points, size, value, 1 << history.open_steps, least_gain)
-        history.steps.append(step)
+    least_gain = max(epsilon / (2 * len(bundles) + 1), 0.0 if is_integral(values) else _VALUE_NOISE)
+    found = ParetoList(sizes, values, least_gain, limits)
+    for bundle in bundles:
+        found.add(len(bundle) * sizes.item(bundle[0]), len(bundle) * values.item(bundle[0]))
         if epsilon == 0:
-            _check_count(points, most_points, epsilon)
-    return points, history
+            _check_count(found.points, most_points, epsilon)
+    return found.points, found.history
 
 
 def _thinned(points: Points, least_gain: float) -> Points:

@@ -1,7 +1,7 @@
-"""What compiled kernels share: the decorator, and one exact comparison.
+"""What compiled kernels share: the decorator, and two operations that Numba lacks.
 
 Numba's cache watches only the file that defines a kernel, so a kernel calls no kernel in another
-file. `product_less` is safe anywhere, since its meaning never changes.
+file. The two operations are safe anywhere, since their meaning never changes.
 """
 
 from __future__ import annotations
@@ -68,5 +68,16 @@ def _product_less(typing_context: Any, a: Any, b: Any, c: Any, d: Any) -> Any:
     return numba.boolean(*[numba.int64] * 4), generate
 
 
+def _pick(typing_context: Any, condition: Any, a: Any, b: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        picked = builder.select(*arguments)
+        picked.set_metadata("unpredictable", builder.module.add_metadata([]))
+        return picked
+
+    return a(numba.boolean, a, a), generate
+
+
 # a × b < c × d for signed 64-bit integers, in 128 bits. Only kernels can call it.
 product_less: Callable[[int, int, int, int], bool] = intrinsic(_product_less)
+# `a if condition else b`, which LLVM may not turn into a branch. Only kernels can call it.
+pick: Callable[[bool, Any, Any], Any] = intrinsic(_pick)

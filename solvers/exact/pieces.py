@@ -16,6 +16,9 @@ from ..knapsack import Knapsack
 from ..problem import Indices
 from .ordering import by_exact_density
 
+_FAR = 8  # times as distant from the split's density
+_SAME_DENSITY = 1e-9
+
 
 @dataclass(frozen=True, eq=False)
 class Pieces:
@@ -78,20 +81,26 @@ def _bundle(
         if end == fitting:
             split = count
     table[2, count], opens_kind[count] = len(order), True
-    _list_outward(opens_kind, split, table[3, :count])
+    _list_outward(table[0], table[1], opens_kind, split, table[3, :count])
     return count, split, greedy_weight, greedy_value
 
 
 @kernel
-def _list_outward(opens_kind: NDArray[np.bool_], split: int, outward: Indices) -> None:
-    """One kind of item from the right of the split, then one from the left, in turn."""
-    left, right, adding = split, split, True
+def _list_outward(
+    weights: Indices, values: Indices, opens_kind: NDArray[np.bool_], split: int, outward: Indices
+) -> None:
+    """One kind of item from each side of the split in turn, unless one side's is far nearer to it
+    in density. Bounds bite only once the near ones are decided; far ones would multiply the states.
+    """
+    density = values[split] / weights[split]
+    left, right, adding = split, split, False
     for place in range(len(outward)):
-        if right < len(outward) and (adding or left == 0):
-            outward[place] = right
-            right += 1
-            adding = not opens_kind[right]
-        else:
-            left -= 1
-            outward[place] = left
-            adding = opens_kind[left]
+        if left == 0 or right == len(outward):
+            adding = left == 0
+        elif opens_kind[left] and opens_kind[right]:
+            above = values[left - 1] / (weights[left - 1] * density) - 1 + _SAME_DENSITY
+            below = weights[right] * density / values[right] - 1 + _SAME_DENSITY
+            adding = above > _FAR * below or (not adding and below <= _FAR * above)
+        outward[place] = right if adding else left - 1
+        right += adding
+        left -= not adding

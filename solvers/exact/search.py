@@ -26,7 +26,7 @@ from .tables import Table
 class Effort:
     """When each stage starts. Tests lower these, so that small instances reach every stage."""
 
-    first_work: int = 20_000
+    first_work: int = 50_000
     count_bound_work_per_item: int = 20
     table_work_share: float = 1.0  # a table may cost this share of the work done so far
 

@@ -13,7 +13,7 @@ from __future__ import annotations
 import numpy as np
 from numpy.typing import NDArray
 
-from ..jit import kernel, product_less
+from ..jit import kernel, pick, product_less
 from ..problem import Indices
 
 Rows = NDArray[np.int64]
@@ -92,6 +92,7 @@ def advance(
 @kernel
 def _merge(rows: Rows, count: int, weight: int, value: int, bit: int, merged: Rows) -> int:
     """The undominated among `rows` and their flipped copies."""
+    assert rows.shape[1] == merged.shape[1] == 3  # makes the stride a constant
     # Name the two lists by which is lighter: that one always runs out first.
     light_weight, light_value, light_bit = (weight, value, bit) if weight < 0 else (0, 0, 0)
     heavy_weight, heavy_value, heavy_bit = (0, 0, 0) if weight < 0 else (weight, value, bit)
@@ -102,10 +103,10 @@ def _merge(rows: Rows, count: int, weight: int, value: int, bit: int, merged: Ro
         weight_b, value_b = rows[heavy, WEIGHT] + heavy_weight, rows[heavy, VALUE] + heavy_value
         trail_a, trail_b = rows[light, TRAIL] | light_bit, rows[heavy, TRAIL] | heavy_bit
         is_a = weight_a - (value_a >= value_b) < weight_b
-        next_value = value_a if is_a else value_b
+        next_value = pick(is_a, value_a, value_b)
         merged[size, WEIGHT] = min(weight_a, weight_b)
         merged[size, VALUE] = next_value
-        merged[size, TRAIL] = trail_a if is_a else trail_b
+        merged[size, TRAIL] = pick(is_a, trail_a, trail_b)
         size += np.uint64(next_value > highest)
         highest = max(highest, next_value)
         light += np.uint64(weight_a <= weight_b)
@@ -148,6 +149,7 @@ def _prune(
     The relaxation takes every free piece before `cut` and a share of that one. Heavier rows have
     less room, so after the first row `cut` only moves back.
     """
+    assert rows.shape[1] == kept.shape[1] == 3
     cut, added_weight, added_value = edge, 0, 0
     while cut < len(weights) and rows[0, WEIGHT] + added_weight + weights[cut] <= capacity:
         added_weight, added_value = added_weight + weights[cut], added_value + values[cut]

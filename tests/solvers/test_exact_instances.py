@@ -9,7 +9,7 @@ import pytest
 from oracle import SHARED, needs_shared
 
 import knapbench
-from knapbench.instances import generate, model_files, read_instances
+from knapbench.instances import generate, read_instances
 from knapbench.solvers.exact import states
 
 HARD_FAMILIES = [
@@ -54,7 +54,10 @@ def test_it_agrees_with_the_whole_table(family):
         assert solved(problem).value == solved(problem, solver="dp").value
 
 
-@pytest.mark.parametrize("path", model_files(), ids=lambda path: path.stem)
+@needs_shared
+@pytest.mark.parametrize(
+    "path", sorted(SHARED.glob("real-models/*.json")), ids=lambda path: path.stem
+)
 def test_real_models_in_bytes_and_as_pytorch_normalises_them(path):
     (instance,) = read_instances(path)
     memory, runtime = instance.problem.memory, instance.problem.runtime

@@ -8,7 +8,7 @@ import pytest
 from typer.testing import CliRunner
 
 import knapbench
-from knapbench.instances import generate, model_files, read_instances
+from knapbench.instances import generate, read_instances
 
 
 def test_a_small_frontier_in_full():
@@ -53,8 +53,9 @@ def test_tiny_floats_and_huge_integers_keep_their_precision():
     assert knapbench.frontier([2**70, 2**71], [10**15, 1])[-1] == (3 * 2**70, 10**15 + 1)
 
 
+@oracle.needs_shared
 def test_a_real_model_has_its_listed_optima():
-    (instance,) = read_instances(next(each for each in model_files() if each.stem == "llama2-7b"))
+    (instance,) = read_instances(oracle.SHARED / "real-models/llama2-7b.json")
     points = knapbench.frontier(instance.problem.memory, instance.problem.runtime)
     assert {b: points.plan_within(b).value for b in instance.optima} == instance.optima
 
