@@ -11,7 +11,7 @@ from .joint import JointGraph, Outcome
 from .search import frontier, lowest_peak
 
 # A peak budget must cover the prediction and this share of it; docs/planner.md has the errors.
-EAGER_ALLOWANCE = Fraction(3, 100)
+EAGER_ALLOWANCE = Fraction(2, 100)
 INDUCTOR_ALLOWANCE = Fraction(25, 100)
 
 
@@ -39,13 +39,18 @@ def within_fraction(graph: JointGraph, fraction: float) -> Outcome:
 
 
 def within_peak(graph: JointGraph, peak_bytes: int) -> Outcome:
-    margin = 1 + (INDUCTOR_ALLOWANCE if graph.fused else EAGER_ALLOWANCE)
     default = _default(graph)
-    plans = [default] if default.peak_bytes * margin <= peak_bytes else frontier(graph)
+    plans = [default] if needed_bytes(graph, default) <= peak_bytes else frontier(graph)
     for plan in plans:
-        if plan.peak_bytes * margin <= peak_bytes:
+        if needed_bytes(graph, plan) <= peak_bytes:
             return plan
-    raise PeakTooLowError(peak_bytes, math.ceil(plans[-1].peak_bytes * margin))
+    raise PeakTooLowError(peak_bytes, min(needed_bytes(graph, plan) for plan in plans))
+
+
+def needed_bytes(graph: JointGraph, plan: Outcome) -> int:
+    """The least peak budget for a plan. The caller may hold the outputs and their gradients."""
+    margin = 1 + (INDUCTOR_ALLOWANCE if graph.fused else EAGER_ALLOWANCE)
+    return math.ceil(plan.peak_bytes * margin) + 2 * graph.output_bytes
 
 
 def _default(graph: JointGraph) -> Outcome:

@@ -14,17 +14,17 @@ from .liveness import INPUT, KERNEL, PART, POINTWISE, REDUCTION, TANGENT, VIEW, 
 from .scratch import scratch_bytes, tensor_bytes
 
 # Inductor writes these itself, as it does whatever PyTorch tags as pointwise.
-_FUSED = frozenset(
-    "_low_memory_max_pool_offsets_to_indices _to_copy _unsafe_index arange avg_pool2d cat clone"
-    " constant_pad_nd convert_element_type copy embedding empty fma full gather index"
-    " inductor_lookup_seed inductor_random iota repeat rev scalar_tensor select_scatter"
-    " slice_scatter".split()
-)
-_REDUCTIONS = frozenset(
-    "_low_memory_max_pool_with_offsets amax amin any argmax argmin max mean min"
-    " prepare_softmax_online prod sum var var_mean".split()
-)
-_SLOW_ON_CPU = frozenset(("exp", "log", "sigmoid", "tanh"))
+_FUSED = {
+    "_low_memory_max_pool_offsets_to_indices", "_to_copy", "_unsafe_index", "arange",
+    "avg_pool2d", "cat", "clone", "constant_pad_nd", "convert_element_type", "copy", "embedding",
+    "empty", "fma", "full", "gather", "index", "inductor_lookup_seed", "inductor_random", "iota",
+    "repeat", "rev", "scalar_tensor", "select_scatter", "slice_scatter",
+}  # fmt: skip
+_REDUCTIONS = {
+    "_low_memory_max_pool_with_offsets", "amax", "amin", "any", "argmax", "argmin", "max", "mean",
+    "min", "prepare_softmax_online", "prod", "sum", "var", "var_mean",
+}  # fmt: skip
+_SLOW_ON_CPU = {"exp", "log", "sigmoid", "tanh"}
 
 
 def dataflow_of(nodes: list[Node], info: private.NodeInfo, fused: bool) -> Dataflow:

@@ -92,6 +92,11 @@ class JointGraph:
         """The bytes that PyTorch's budget of 1.0 stands for."""
         return max(self.bytes_by_pytorch(self.cut(self.stock_bans[0])), 0)
 
+    @cached_property
+    def output_bytes(self) -> int:
+        outputs = filter(self.info.is_required_fw, self.nodes[-1].all_input_nodes)
+        return sum(private.size_of(node) for node in outputs if node.op != "placeholder")
+
     def bytes_by_pytorch(self, cut: Mask) -> int:
         """PyTorch's measure of a cut: all that it saves, less all the graph's inputs."""
         saved = sum(map(private.size_of, self.nodes_of(cut)))

@@ -2,8 +2,8 @@
 
 A buffer lives from the step that makes it to the last step that reads it or a view of it. The
 order of steps is PyTorch's: the forward as traced, and each recomputation just before its first
-use. The graph's outputs, its tangents and the gradients live to the end. Under Inductor a fused
-node has no buffer, and what it reads must instead outlive its readers.
+use. Outputs live to the end of the forward pass, and gradients to the end of the step. Under
+Inductor a fused node has no buffer, and what it reads must instead outlive its readers.
 """
 
 from __future__ import annotations
@@ -137,14 +137,14 @@ def _last_reads(
     last_read = np.arange(steps)
     wanted_until = np.full(len(kind), -1, np.int64)
     for node in range(len(kind)):
-        if flow.backward_results[node] or kind[node] == TANGENT:
+        if flow.backward_results[node]:
             wanted_until[node] = steps
     is_saved, saved_bytes = saved.copy(), 0
     for step in range(steps - 1, -1, -1):
         if step == backward_start - 1:
             for node in range(len(kind)):
                 if flow.forward_results[node]:
-                    wanted_until[node] = steps
+                    wanted_until[node] = max(wanted_until[node], step)
         node = nodes[step]
         last_read[step], wanted_until[node] = max(step, wanted_until[node]), -1
         reads_at = step if stored[step] else last_read[step]

@@ -30,7 +30,11 @@ def scratch_bytes(node: Node, fused: bool) -> int:
     if not tensors or (fused and name.startswith("convolution")):  # Inductor picks their layout
         return parts
     rule = _ANY_DEVICE.get(name) or (_CPU.get(name) if tensors[0].is_cpu else None)
-    if rule is None and tensors[0].is_cpu and torch.Tag.pointwise in getattr(node.target, "tags", ()):
+    if (
+        rule is None
+        and tensors[0].is_cpu
+        and torch.Tag.pointwise in getattr(node.target, "tags", ())
+    ):
         rule = _promoted_copies
     return parts + (rule(tensors, value) if rule else 0)
 

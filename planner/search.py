@@ -135,7 +135,7 @@ class _Search:
             yield from (self._try(banned, by_bytes) for by_bytes in (False, True))
 
     def improve(self, starts: Iterable[Outcome], bounds: Bounds, steps: int) -> list[Outcome]:
-        """Walk from the best few starts, then on from the best end; return the plans worth a look."""
+        """Walk from the best few starts, then on from the best end. Returns the best plans seen."""
         found = [each for each in starts if bounds.admit(each)]
         distinct = {each.strain: each for each in found}
         best = [distinct[strain] for strain in sorted(distinct)[:_STARTS]]

@@ -14,7 +14,7 @@ from torch._functorch import config, partitioners
 from knapbench import planner
 from knapbench.planner import torch_private
 from knapbench.planner.baselines import baseline_outcome, pytorchs_knapsack
-from knapbench.planner.choice import PeakTooLowError, within_fraction, within_peak
+from knapbench.planner.choice import PeakTooLowError, needed_bytes, within_fraction, within_peak
 from knapbench.planner.joint import JointGraph
 
 
@@ -84,7 +84,7 @@ def test_plans_match_a_search_of_every_subset(make):
             assert ours.saved_bytes <= allowed and ours.cost <= 1.01 * least
             assert ours.peak_bytes <= min(each.peak_bytes for each in fitting if each.cost == least)
         for _, plan in plans[:: len(plans) // 4]:
-            assert within_peak(graph, int(plan.peak_bytes * 1.03) + 1).cost <= plan.cost
+            assert within_peak(graph, needed_bytes(graph, plan)).cost <= plan.cost
 
     examine(make, check)
 

@@ -46,12 +46,12 @@ def test_the_peak_is_well_below_dps_on_the_gated_mlp():
 
 def test_inductor_gives_eager_gradients_within_a_peak_budget():
     model, batch = gated(2)
-    with planner.budget(peak="7MB") as planning:
+    with planner.budget(peak="8MB") as planning:
         assert_eager_gradients(model, batch, "inductor")
         step = step_of(model, batch, "inductor")
     [plan] = planning.plans
     assert plan.backend == "inductor" and plan.recomputed_flops > 0
-    assert step.peak_bytes() <= 7e6
+    assert step.peak_bytes() <= 8e6
     assert step.saved_bytes() == plan.saved_bytes
 
 
@@ -61,8 +61,10 @@ def test_a_peak_that_is_too_low_names_the_least_that_works():
         step_of(model, batch)
     assert config.activation_memory_budget_solver == "dp"
     least = int(re.search(r"reaches is ([\d,]+)", str(refusal.value))[1].replace(",", ""))
-    with planner.budget(peak=least):
-        assert step_of(model, batch).peak_bytes() <= least
+    with planner.budget(peak=least) as planning:
+        peak_bytes = step_of(model, batch).peak_bytes()
+    assert planning.plans[0].predicted_peak_bytes == pytest.approx(peak_bytes, rel=0.05)
+    assert peak_bytes <= least
 
 
 def test_the_solver_object_imposes_the_same_plan_through_pytorchs_config():
@@ -117,7 +119,7 @@ def test_a_checkpointed_region_is_recomputed_at_any_budget():
     model, batch = gated(3, 512)
     with planner.budget(0.9) as planning:
         assert_eager_gradients(Checkpointed(*model), batch)
-    assert planning.plans[0].recomputed_flops == 2 * (2 * 512 * 32 * 128)
+    assert planning.plans[0].recomputed_flops == 3 * (2 * 512 * 32 * 128)
 
 
 class Broken(nn.Sequential):

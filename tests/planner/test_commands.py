@@ -47,7 +47,9 @@ def test_capture_reads_a_config_too_large_to_allocate(run, tmp_path):
     config = {"model_type": "gpt2", "n_layer": 1, "n_embd": 2**17, "n_head": 8, "attn_pdrop": 0}
     (tmp_path / "config.json").write_text(json.dumps(config | {"_name_or_path": str(tmp_path)}))
     out = tmp_path / "out.json"
-    status, _, err = run("capture", tmp_path, "--backend", "aot_eager", "--length", 64, "--out", out)
+    status, _, err = run(
+        "capture", tmp_path, "--backend", "aot_eager", "--length", 64, "--out", out
+    )
     assert status == 0, err
     assert str(tmp_path) not in out.read_text()
     assert max(read_instances(out)[0].problem.runtime) == 2 * 64 * 2**17 * 2**19

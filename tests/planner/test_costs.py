@@ -48,7 +48,9 @@ def test_attention_is_saved_where_it_is_most_of_the_work():
     with planner.budget(0.15) as planning:
         step_of(*attention(512))
     one_attention = 4 * 512 * 512 * 32
-    assert planning.plans[0].forward_flops > 2 * one_attention > planning.plans[0].recomputed_flops * 2
+    assert (
+        planning.plans[0].forward_flops > 2 * one_attention > planning.plans[0].recomputed_flops * 2
+    )
 
 
 @torch.library.custom_op("knapbench_tests::opaque", mutates_args=())
