@@ -10,7 +10,7 @@ setup: $(INSTALLED)
 
 $(INSTALLED): pyproject.toml constraints.txt
 	test -x $(BIN)/pip || $(PYTHON) -m venv .venv
-	$(BIN)/pip install --quiet --no-compile -c constraints.txt -e '.[torch,models,peers,cluster,dev]'
+	$(BIN)/pip install --quiet -c constraints.txt -e '.[torch,models,peers,cluster,dev]'
 	touch $@
 
 reproduce: setup

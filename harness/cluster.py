@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import fcntl
+import logging
 import os
 import tempfile
 import time
@@ -14,6 +15,7 @@ from pathlib import Path
 from typing import Any
 
 from distributed import Client, get_worker
+from distributed.comm import get_address_host_port
 
 from .cells import Cell, Entrant
 from .child import still_wanted
@@ -35,9 +37,12 @@ def run_on_cluster(
     store: Store,
     progress: ProgressBar,
 ) -> None:
+    # Dask logs a traceback for each lost connection; we say what it means in a line.
+    logging.getLogger("distributed").setLevel(logging.CRITICAL)
     try:
+        get_address_host_port(address)
         client = Client(address, timeout=_CONNECT_TIMEOUT_S, set_as_default=False)
-    except (OSError, ValueError) as error:
+    except (OSError, ValueError, RuntimeError) as error:
         raise ValueError(f"no Dask scheduler answers at {address}: {error}") from None
     with client:
         _Dispatcher(client, _groups(pending, every, store), store, progress).run()

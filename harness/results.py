@@ -10,7 +10,7 @@ from typing import Any
 from .rows import Row
 from .tables import GAPS_FILE, RUNS_FILE, check_format_version, read_rows
 
-METADATA_FILE = "metadata.json"
+METADATA_FILE, TRADEOFF_FILE = "metadata.json", "tradeoff.csv"
 
 
 @dataclass(frozen=True)
@@ -34,7 +34,7 @@ class Results:
     def read_existing(cls, folder: Path) -> Results:
         if not folder.is_dir():
             raise ValueError(f"{folder} is not a folder")
-        if not any((folder / name).exists() for name in (RUNS_FILE, GAPS_FILE, "tradeoff.csv")):
+        if not any((folder / name).exists() for name in (RUNS_FILE, GAPS_FILE, TRADEOFF_FILE)):
             raise ValueError(f"{folder} holds no results: it has no {RUNS_FILE} or {GAPS_FILE}")
         return cls.read(folder)
 

@@ -10,12 +10,13 @@ from pathlib import Path
 import jinja2
 
 from knapbench.harness.claims import NOT_TESTED, judge_claims, write_claims
-from knapbench.harness.results import Results
+from knapbench.harness.results import TRADEOFF_FILE, Results
 from knapbench.harness.rows import Row
-from knapbench.harness.summaries import RUN_HEADER, all_summaries, run_cells
+from knapbench.harness.summaries import RUN_HEADER, Summary, all_summaries, run_cells
 from knapbench.instances.atomic import write_atomically
 from knapbench.instances.quantities import format_bytes
 
+from . import tradeoff
 from .figures import draw_all
 
 _MOST_MARKDOWN_RUNS = 60  # a pull request's text is limited
@@ -26,6 +27,11 @@ def write_report(folder: Path) -> None:
     verdicts = judge_claims(results)
     write_claims(folder, verdicts)
     figures, summaries = draw_all(results, folder), all_summaries(results)
+    if (folder / TRADEOFF_FILE).exists():
+        figures += tradeoff.draw(folder)
+        header, rows = tradeoff.summary(folder)
+        note = "Measured peaks of a training step. Below zero, the planner's is the lower."
+        summaries += [Summary("planner", "The planner", note, header, rows)] if rows else []
     facts = {
         "verdicts": verdicts,
         "not_tested": NOT_TESTED,

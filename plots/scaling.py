@@ -86,9 +86,9 @@ def _draw_memory(axes: Any, rows: Sequence[Row], axis: Axis) -> None:
         refused = [row for row in own if row.status == "oom"]
         asked = _medians(refused, axis, lambda row: row.requested_bytes or row.memory_limit_bytes)
         if asked:
-            mark = style | {"marker": "X", "markersize": 9, "linestyle": "none"}
-            mark["label"] += ": out of memory (bytes asked for)"
-            axes.plot(list(asked), list(asked.values()), **mark)
+            mark = {"marker": "X", "markersize": 9, "linestyle": "none"}
+            name = f"{style['label']}: out of memory (asked for, not measured)"
+            axes.plot(list(asked), list(asked.values()), **style | mark | {"label": name})
     reference_line(axes, PAPER_MEMORY_BYTES, "the paper's machine, 64 GB")
     axes.set_ylabel("peak RSS above baseline (floor: 100 kB)")
     label_ticks(axes.yaxis, format_bytes)

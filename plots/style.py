@@ -75,7 +75,7 @@ def new_figure(rows: int = 1, columns: int = 1) -> tuple[Figure, list[Any]]:
 def save(figure: Figure, stem: Path) -> None:
     """Write `stem`.png and `stem`.svg; the same data gives the same bytes."""
     stem.parent.mkdir(parents=True, exist_ok=True)
-    settings = {"svg.hashsalt": "knapbench", "svg.fonttype": "none"}
+    settings: Any = {"svg.hashsalt": "knapbench", "svg.fonttype": "none"}
     with matplotlib.rc_context(settings), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing from")
         for suffix, metadata in (("png", None), ("svg", {"Date": None})):
