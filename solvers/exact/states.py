@@ -13,7 +13,7 @@ from .pieces import Pieces
 from .steps import BEST_TRAIL, BEST_VALUE, COUNT, POSITION, TRAIL, WORK, Rows
 
 # Compiled code hears neither the clock nor Ctrl-C. These two keep each call well under a second.
-MOST_STATES = 2**24
+MOST_STATES = 2**23
 _WORK_PER_CALL = 2**22
 _FIRST_ROWS = 1024
 _BYTES_PER_ROW = 2 * 3 * 8  # in the list and in the spare
