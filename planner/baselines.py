@@ -5,7 +5,7 @@ from __future__ import annotations
 import numpy as np
 from torch.fx import Graph, Node
 
-from knapbench.plots.tradeoff_rows import LATE_RULE
+from knapbench.harness.tradeoff_rows import LATE_RULE
 
 from . import torch_private as private
 from .costs import NOMINAL_COST, pytorchs_flops

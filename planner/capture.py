@@ -35,21 +35,24 @@ def captured_instance(
 def capture(
     source: Source, backend: str, device: str, fraction: float, mended: bool = False
 ) -> Instance:
-    """With PyTorch's items and costs, or, if `mended`, with the planner's."""
+    """With PyTorch's items and costs, or, if `mended`, with every heavy operator and its FLOPs."""
     import torch
 
     from .baselines import pytorchs_knapsack
+    from .costs import NOMINAL_COST
     from .tracing import with_joint_graph
 
     def read(graph: JointGraph) -> tuple[Any, int]:
-        nodes = [graph.nodes[item] for item in graph.items] if mended else graph.pytorch_items
+        nodes = graph.pytorch_items + (graph.unlisted if mended else [])
         sizes, costs = pytorchs_knapsack(nodes)
-        names = [node.name for node in nodes]
-        return (names, sizes, graph.values if mended else costs), graph.full_budget
+        if mended:
+            costs = [int(graph.cost[graph.index[node]]) or NOMINAL_COST for node in nodes]
+        return ([node.name for node in nodes], sizes, costs), graph.full_budget
 
     items, full_budget = with_joint_graph(source, backend, device, read)
     if not items[0] or not full_budget:
         raise ValueError(f"{source.name} poses no knapsack: it saves no more than its inputs")
     provenance = source.sizes | {"backend": backend, "device": device}
     provenance |= {"costs": "planner" if mended else "torch", "torch": str(torch.__version__)}
-    return captured_instance(source.name, items, full_budget, fraction, provenance)
+    name = f"{source.name}-mended" if mended else source.name
+    return captured_instance(name, items, full_budget, fraction, provenance)

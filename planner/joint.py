@@ -56,6 +56,8 @@ class JointGraph:
         self.unrepeatable = self.mask(_unrepeatable(info.required_fw_nodes))
         self.fixed = self.mask(self._listed) & ~self.mask(self.pytorch_items) | self.unrepeatable
         self.optional = self.mask(filter(_can_be_banned, info.required_fw_nodes)) & ~self.fixed
+        heavy = self.optional & (self.cost > 0)
+        self.unlisted = self.nodes_of(heavy & ~self.mask(self.pytorch_items))
         self.items = self._items()
         self.is_item = np.isin(np.arange(len(self.nodes)), self.items)
 
@@ -77,7 +79,9 @@ class JointGraph:
     @cached_property
     def values(self) -> list[int | float]:
         """The items' values, which are whole numbers unless a user's costs are not."""
-        costs = [float(self.cost[item]) or NOMINAL_COST for item in self.items]
+        # An item without a cost is worth a token, which must not outweigh costs in small units.
+        token = min(NOMINAL_COST, float(self.cost[self.cost > 0].min(initial=np.inf)) / 1000)
+        costs = [float(self.cost[item]) or token for item in self.items]
         return [int(cost) if cost == int(cost) else cost for cost in costs]
 
     @cached_property
@@ -138,9 +142,8 @@ class JointGraph:
 
     def _items(self) -> Ints:
         listed = [node for node in self.pytorch_items if not self.fixed[self.index[node]]]
-        unlisted = self.optional & (self.cost > NOMINAL_COST) & ~self.mask(listed)
-        if self.cost[unlisted].sum() >= _UNLISTED_SHARE * self.cost.sum():
-            listed += self.nodes_of(unlisted)
+        if self.cost[self.mask(self.unlisted)].sum() >= _UNLISTED_SHARE * self.cost.sum():
+            listed += self.unlisted
         return np.array([self.index[node] for node in listed], np.int64)
 
     def _storage_weights(self) -> Ints:

@@ -144,8 +144,8 @@ class Source:
             return Workload(*build(self.architecture))
         make = getattr(_imported(Path(str(self.file))), self.function, None)
         if not callable(make):
-            raise ValueError(f"{self.name}: the file has no function {self.function!r}")
-        return _checked(make(), self.name)
+            raise ValueError(f"the file has no function {self.function!r}")
+        return _checked(make())
 
 
 @dataclass(frozen=True)
@@ -187,9 +187,9 @@ def _imported(file: Path) -> object:
     return module
 
 
-def _checked(made: Any, name: str) -> Workload:
+def _checked(made: Any) -> Workload:
     if not (isinstance(made, tuple) and len(made) == 2 and hasattr(made[0], "parameters")):
-        raise ValueError(f"{name} must return (a torch.nn.Module, its inputs)")
+        raise ValueError("the function must return (a torch.nn.Module, its inputs)")
     model, inputs = made
     if isinstance(inputs, dict):
         return Workload(model, (), inputs)

@@ -10,7 +10,7 @@ from typing import Any
 import torch
 
 from knapbench.harness.fingerprint import digest
-from knapbench.plots.tradeoff_rows import LATE_RULE, PLANNER, Point
+from knapbench.harness.tradeoff_rows import LATE_RULE, PLANNER, Point
 
 from . import torch_private as private
 from .baselines import LateRule, baseline_outcome

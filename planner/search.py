@@ -101,7 +101,7 @@ class _Search:
         self.front: list[Outcome] = []  # undominated in cost and peak
         self._random = random.Random(0)
         self._dice = np.random.default_rng(0)
-        self._heavy = np.flatnonzero(graph.optional & (graph.cost > 1))
+        self._heavy = np.flatnonzero(graph.optional & (graph.cost > 0))
         self._density = graph.cost / np.maximum(graph.sizes, 1)
         self._roles = _roles(graph, self._heavy)
         self.stock = [self._try(bans | graph.unrepeatable, False) for bans in graph.stock_bans]
@@ -184,7 +184,7 @@ class _Search:
         early = self._random.random() < 0.7
         nodes = plan.recomputed[: plan.recomputed_by_peak if early else None]
         nodes = nodes[self.graph.optional[nodes]]
-        heavy = nodes[self.graph.cost[nodes] > 1]
+        heavy = nodes[self.graph.cost[nodes] > 0]
         pool = heavy if len(heavy) and self._random.random() < 0.8 else nodes
         count = self._random.choice((1, 1, 1, 2, 3, 1 + len(self._heavy) // 32))
         return self._dice.permutation(pool)[:count]

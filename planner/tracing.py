@@ -66,8 +66,8 @@ def blaming(source: Source) -> Iterator[None]:
     except Exception as error:
         cause = getattr(error, "inner_exception", error)
         lines = [line.strip() for line in str(cause).splitlines() if line.strip()]
-        reason = f"{type(cause).__name__}: {' '.join(lines[:2]):.300}"
-        raise ValueError(f"{source.name} cannot be run as one graph: {reason}") from error
+        kind = "" if type(cause) is ValueError else f"{type(cause).__name__}: "
+        raise ValueError(f"{source.name}: {kind}{' '.join(lines[:2]):.300}") from error
 
 
 def _without_storage(source: Source, device: str) -> Workload:

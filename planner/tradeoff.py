@@ -13,7 +13,7 @@ from typing import Any
 import psutil
 
 from knapbench.harness.fingerprint import digest, version_of
-from knapbench.plots.tradeoff_rows import LATE_RULE, PLANNER, Point, read_points, write_points
+from knapbench.harness.tradeoff_rows import LATE_RULE, PLANNER, Point, read_points, write_points
 
 from .models import Source
 from .workers import run_all

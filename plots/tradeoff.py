@@ -8,8 +8,9 @@ from pathlib import Path
 from statistics import fmean
 from typing import Any
 
+from knapbench.harness.tradeoff_rows import DP, LATE_RULE, PLANNER, Point, read_points
+
 from .style import literal, new_figure, save, style_of
-from .tradeoff_rows import DP, LATE_RULE, PLANNER, Point, read_points
 
 SUMMARY_HEADER = (
     "backend",

@@ -37,7 +37,7 @@ def command(
     ] = None,
     backend: Annotated[str, typer.Option(metavar="B", help="inductor or aot_eager.")] = "inductor",
     mended: Annotated[
-        bool, typer.Option("--mended", help="The planner's items and costs, not PyTorch's.")
+        bool, typer.Option("--mended", help="Add the heavy operators and FLOPs that PyTorch omits.")
     ] = False,
     batch: Batch = None,
     length: Length = None,

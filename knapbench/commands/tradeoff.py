@@ -11,7 +11,7 @@ from .capture import Batch, Device, Dtype, Length
 from .output import print_table, say
 
 if TYPE_CHECKING:
-    from knapbench.plots.tradeoff_rows import Point
+    from knapbench.harness.tradeoff_rows import Point
 
 _PREDICTED = ("model", "backend", "budget", "solver", "recomputed FLOPs", "predicted peak")
 _MEASURED = ("measured peak", "saved", "step time (least to most)")

@@ -6,9 +6,9 @@ import pytest
 from oracle import SHARED, needs_shared
 
 from knapbench import cli
+from knapbench.harness.tradeoff_rows import Point, read_points, write_points
 from knapbench.instances import model_files, read_instances
 from knapbench.plots.tradeoff import draw, summary
-from knapbench.plots.tradeoff_rows import Point, read_points, write_points
 
 CHAIN = f"{planner_toys.__file__}:chain"
 RECORD = {

@@ -78,6 +78,16 @@ def test_a_heavy_operator_without_a_formula_warns_until_it_is_priced(recwarn):
     assert not [each for each in recwarn if each.category is planner.PlannerWarning]
 
 
+def test_the_unit_of_a_users_costs_does_not_change_the_plan():
+    saved = []
+    for cost in (None, lambda node: (cost_of(node) or 0) * 2.0**-40):
+        torch.compiler.reset()
+        with planner.budget(0.3, cost=cost) as planning:
+            step_of(*chain())
+        saved.append(planning.plans[0].saved)
+    assert saved[0] == saved[1]
+
+
 def test_a_bad_cost_is_a_value_error():
     with pytest.raises(ValueError, match="cost of"), planner.budget(0.5, cost=lambda node: -1):
         step_of(*chain())

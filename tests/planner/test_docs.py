@@ -1,10 +1,16 @@
+import runpy
+
 import pytest
 from planner_toys import python_blocks
 
 
-def test_the_guides_example_runs(capsys):
-    scope = {"__name__": __name__}
-    exec(python_blocks("planner.md")[0], scope)
+def run_script(code, folder):
+    (folder / "example.py").write_text(code)
+    return runpy.run_path(str(folder / "example.py"), run_name="__main__")
+
+
+def test_the_guides_example_runs(capsys, tmp_path):
+    scope = run_script(python_blocks("planner.md")[0], tmp_path)
     assert scope["planning"].plans[0].predicted_peak_bytes <= 12 * 2**20
     assert "predicted peak" in capsys.readouterr().out
 
@@ -13,5 +19,5 @@ SET_UP, *REPRODUCERS = python_blocks("pytorch-faults.md")
 
 
 @pytest.mark.parametrize("reproducer", REPRODUCERS, ids=range(len(REPRODUCERS)))
-def test_each_fault_still_reproduces(reproducer):
-    exec(SET_UP + reproducer, {"__name__": __name__})
+def test_each_fault_still_reproduces(reproducer, tmp_path):
+    run_script(SET_UP + reproducer, tmp_path)

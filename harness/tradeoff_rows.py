@@ -7,8 +7,9 @@ from dataclasses import astuple, dataclass, fields
 from pathlib import Path
 from typing import Any
 
-from knapbench.harness.tables import check_format_version, write_table
 from knapbench.instances.spreadsheet import Table, read_table, unprotect
+
+from .tables import check_format_version, write_table
 
 TRADEOFF_FILE = "tradeoff.csv"
 PLANNER, DP, LATE_RULE = "planner", "torch-dp", "late-layers"
