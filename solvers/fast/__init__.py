@@ -13,7 +13,7 @@ from ..problem import PYTORCH_STEPS, Problem
 from ..reduction import solve_on_table
 from ..solution import Choice
 from . import recursion
-from .kernels import best_pair, choose_from_table, update_depths
+from .kernels import best_pair, choose_from_table, update_tiles
 from .recursion import Run
 from .rows import CELL_TYPES, HostRows
 from .tuning import Ideas, thread_count
@@ -31,6 +31,7 @@ def solve(
     split_by_density: bool = True,
     uneven_split: bool = True,
     shared_passes: bool = True,
+    folded_rows: bool = True,
     small_table: bool = True,
     huge_pages: bool = True,
 ) -> Choice:
@@ -41,6 +42,7 @@ def solve(
         split_by_density=split_by_density,
         uneven_split=uneven_split,
         shared_passes=shared_passes,
+        folded_rows=folded_rows,
         small_table=small_table,
         huge_pages=huge_pages,
     )
@@ -61,5 +63,5 @@ def warm_up(**options: object) -> None:
     choose_from_table(one, one, 1)
     for cell in CELL_TYPES:
         row = np.zeros(2, cell)
-        update_depths(row, one, one, one, one, 0, 1, 1)
+        update_tiles(row, one, one, one, one, np.array([[0, 1]]))
         best_pair(row, row)

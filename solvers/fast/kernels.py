@@ -22,6 +22,8 @@ from .halves import Integers
 Row = NDArray[Any]
 
 VECTOR_BYTES = 64  # a cache line; LLVM splits it into the registers that the processor has
+_STREAMS = 4
+_LEAST_STREAMED_BYTES = 2**15  # shorter streams end before the prefetcher has caught on
 _SPLIT_BLOCK_CELLS = 1024
 
 
@@ -47,8 +49,15 @@ def _vector_update(_: Any, row: Any, cell: Any, weight: Any, value: Any) -> Any:
             gains = builder.insert_element(gains, gain, ir.IntType(32)(lane))
         without = builder.load(target, align=cell_bytes)
         with_item = builder.add(builder.load(source, align=cell_bytes), gains)
-        compare = builder.icmp_signed if row.dtype.signed else builder.icmp_unsigned
-        best = builder.select(compare(">", with_item, without), with_item, without)
+        if cell_bytes < 8:
+            is_better = builder.icmp_unsigned(">", with_item, without)
+            best = builder.select(is_better, with_item, without)
+        else:
+            # AVX2 has no 8-byte maximum, and LLVM turns a select into a masked store, which is
+            # slow on AMD. So add the improvement, or zero.
+            change, zeros = builder.sub(with_item, without), ir.Constant(vector, None)
+            is_better = builder.icmp_signed(">", change, zeros)
+            best = builder.add(without, builder.select(is_better, change, zeros))
         builder.store(best, target, align=cell_bytes)
 
     return types.void(row, types.int64, types.int64, value), generate
@@ -67,6 +76,13 @@ def _update_cells(row: Row, low: int, high: int, weight: int, value: int) -> Non
     vectors_low = low + (vectors_high - low) % lanes
     for cell in range(high - 1, vectors_high - 1, -1):
         row[cell] = max(row[cell], row[cell - weight] + value)
+    if (high - low) * row.itemsize >= _LEAST_STREAMED_BYTES and high - low <= weight:
+        # No source is a target, so order is free, and several streams hide more memory latency.
+        part = (vectors_high - vectors_low) // (_STREAMS * lanes) * lanes
+        vectors_high -= _STREAMS * part
+        for cell in range(vectors_high, vectors_high + part, lanes):
+            for stream in range(_STREAMS):
+                _update_vector(row, cell + stream * part, weight, value)
     for cell in range(vectors_high - lanes, vectors_low - 1, -lanes):
         _update_vector(row, cell, weight, value)
     for cell in range(vectors_low - 1, low - 1, -1):
@@ -74,26 +90,24 @@ def _update_cells(row: Row, low: int, high: int, weight: int, value: int) -> Non
 
 
 @kernel
-def update_depths(
+def update_tiles(
     row: Row,
     weights: Integers,
     values: Integers,
     reach: Integers,
     earlier_value: Integers,
-    start: int,
-    stop: int,
-    tile_cells: int,
+    tiles: Integers,
 ) -> int:
-    """Take these items through the depths start..stop - 1, and count the cells updated."""
+    """Take these items through each (start, stop) of depths, and count the cells updated."""
     updates = 0
-    for shallowest in range(start, stop, tile_cells):
-        deepest = min(shallowest + tile_cells, stop) - 1
+    for tile in range(len(tiles)):
         for item in range(len(weights)):
-            weight = weights[item]
-            low, high = max(reach[item] - deepest, 0), min(reach[item] - shallowest + 1, len(row))
-            first_new = max(low, reach[item] - weight + 1)
-            if first_new < high:  # above the last item's reach, all earlier items fit
-                row[first_new:high] = earlier_value[item]
+            weight, all_earlier = weights[item], earlier_value[item]
+            low = max(reach[item] - tiles[tile, 1] + 1, 0)
+            high = min(reach[item] - tiles[tile, 0] + 1, len(row))
+            # Above the last item's reach, all earlier items fit.
+            for cell in range(max(low, reach[item] - weight + 1), high):
+                row[np.uint64(cell)] = all_earlier
             low = max(low, weight)
             if low < high:
                 _update_cells(row, low, high, weight, values[item])

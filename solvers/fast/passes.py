@@ -1,50 +1,88 @@
-"""Grouping a half's items into passes over its row, and the memory traffic of each."""
+"""Grouping a half's items into passes over its row, so as to move the least memory."""
 
 from __future__ import annotations
 
 from dataclasses import dataclass
 
-from .halves import Half
+import numpy as np
+
+from .halves import Half, Integers
 from .recursion import Run
+
+_UNCACHED_TRAFFIC = 2  # an update reads its target from main memory and writes it back
+_LITTLE_TRAFFIC = 0.25  # below this, the arithmetic is the limit
+
+
+@dataclass(frozen=True)
+class Shape:
+    size: int  # items
+    traffic: float  # cells moved to or from main memory for each update, by the docs' model
+    fold_lines: int = 0  # lines in a folded block; 0 where the pass goes straight down the row
 
 
 @dataclass(frozen=True)
 class Pass:
     items: slice
     depths: range
-    stays_in_cache: bool  # a cell is still cached when the pass's next item comes to it
+    shape: Shape
 
 
 def plan_passes(half: Half, cell_bytes: int, threads: int, run: Run) -> list[Pass]:
-    """A pass's items trail each other by their weights, so it works in a window of their sum."""
-    thresholds, count = run.thresholds, len(half.weights)
-    cache_cells = thresholds.cache_bytes // cell_bytes
-    most = thresholds.most_items_a_pass if run.ideas.shared_passes else 1
+    count, cache_cells = len(half.weights), run.thresholds.cache_bytes // cell_bytes
+    most = run.thresholds.most_items_a_pass if run.ideas.shared_passes else 1
     if threads > 1:  # passes are what threads share out
         most = min(most, max(1, count // (4 * threads)))
     passes, first = [], 0
     while first < count:
-        reach = half.reach[first : first + most]
-        below = int(reach[0] - half.weights[first])
-        cached = int((reach - below).searchsorted(cache_cells, side="right"))
+        weights = half.weights[first : first + most]
         if half.top < cache_cells:
-            cached = len(reach)
-        size = cached if cached > 1 else min(thresholds.chained_items, len(reach))
-        shallowest = max(0, int(reach[0]) - half.capacity)
-        deepest = min(half.depth, int(reach[size - 1]))
+            shape = Shape(len(weights), traffic=0)
+        else:
+            length = len(_depths(half, first, 1))
+            shape = _straight(weights, length, cache_cells, run)
+            if run.ideas.folded_rows and shape.traffic > _LITTLE_TRAFFIC:
+                # A thread trails the one before it by up to two blocks, and works in a third.
+                blocks = 1 + 3 * (threads - 1)
+                folded = _folded(weights, length // blocks, cache_cells, run)
+                shape = min(shape, folded, key=lambda each: each.traffic)
         passes.append(
-            Pass(slice(first, first + size), range(shallowest, deepest + 1), size <= cached)
+            Pass(slice(first, first + shape.size), _depths(half, first, shape.size), shape)
         )
-        first += size
+        first += shape.size
     return passes
 
 
-def cells_moved(half: Half, one_pass: Pass, updates: int) -> int:
-    """Cells read from main memory plus cells written to it, by the model in the docs."""
-    size = one_pass.items.stop - one_pass.items.start
-    if not one_pass.stays_in_cache:
-        # Each update reads and writes its target. Only the first item's source is not cached.
-        return 2 * updates + updates // size
-    reach = half.reach[one_pass.items]
-    span = min(int(reach[-1]), half.capacity) - max(int(reach[0]) - half.depth, 0) + 1
-    return 2 * min(span, updates)
+def _depths(half: Half, first: int, size: int) -> range:
+    shallowest = max(0, int(half.reach[first]) - half.capacity)
+    return range(shallowest, min(half.depth, int(half.reach[first + size - 1])) + 1)
+
+
+def _straight(weights: Integers, length: int, cache_cells: int, run: Run) -> Shape:
+    """Items trail each other by their weights, so a pass works in a window of their sum."""
+    size = int(weights.cumsum().searchsorted(cache_cells, side="right"))
+    if size > 0:
+        return Shape(size, _UNCACHED_TRAFFIC * min(1, 1 / size + int(weights[0]) / length))
+    # No target stays cached, but each item's source does, except the first's.
+    size = min(run.thresholds.chained_items, len(weights))
+    return Shape(size, _UNCACHED_TRAFFIC + 1 / size)
+
+
+def _folded(weights: Integers, longest_block: int, cache_cells: int, run: Run) -> Shape:
+    """The best of each number of leading items. A fold caches only their weights' differences."""
+    thresholds = run.thresholds
+    weights = weights[: thresholds.most_folded]
+    sizes = np.arange(1, len(weights) + 1)
+    period = np.minimum.accumulate(weights)
+    spread = np.maximum.accumulate(weights) - period
+    lines = np.minimum.reduce(
+        [
+            np.minimum(longest_block, thresholds.fold_updates // sizes) // period,
+            cache_cells // (weights.cumsum() - sizes * period + 1),
+            period // (spread + 1),
+        ]
+    ).clip(1, thresholds.most_folded)
+    corner_share = (lines - 1) * spread / (2 * period)
+    traffic = _UNCACHED_TRAFFIC * (1 / sizes + 1 / lines + corner_share)
+    traffic[lines == 1] = np.inf  # not a fold at all
+    best = int(traffic.argmin())
+    return Shape(best + 1, float(traffic[best]), int(lines[best]))

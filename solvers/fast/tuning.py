@@ -16,6 +16,7 @@ class Ideas:
     split_by_density: bool = True
     uneven_split: bool = True
     shared_passes: bool = True
+    folded_rows: bool = True
     small_table: bool = True
     huge_pages: bool = True
 
@@ -29,9 +30,11 @@ class Ideas:
 class Thresholds:
     table_cells: int = 2**17  # a subproblem this small is finished from a table of decisions
     tile_bytes: int = 2**17  # what one item hands to the next, in the core's own cache
-    cache_bytes: int = 2**23  # what one pass may count on keeping in the last-level cache
+    cache_bytes: int = 2**22  # what one pass may count on keeping in the last-level cache
     chained_items: int = 8  # items in a pass whose weights span more than the cache
     most_items_a_pass: int = 64
+    most_folded: int = 32  # items in a folded pass, and lines in one of its blocks
+    fold_updates: int = 2**28  # the most in a folded block, which nothing can interrupt
     block_updates: int = 2**21  # between two looks at the clock and at other threads
     threaded_updates: int = 2**24  # less work than this does not repay waking threads
     device_row_cells: int = 2**17  # the host updates a shorter row in the time of a launch

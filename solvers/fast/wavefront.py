@@ -5,11 +5,13 @@ from __future__ import annotations
 import math
 import threading
 from concurrent.futures import Executor, wait
+from functools import partial
 
 from .halves import Half
-from .kernels import Row, update_depths
-from .passes import Pass, cells_moved, plan_passes
+from .kernels import Row, update_tiles
+from .passes import Pass, plan_passes
 from .recursion import Run
+from .tiles import folded_tiles, straight_tiles
 
 
 class _AbandonedError(Exception):
@@ -23,10 +25,8 @@ def fill_row(row: Row, half: Half, run: Run, pool: Executor) -> None:
     threads = run.threads if most_updates >= run.thresholds.threaded_updates else 1
     passes = plan_passes(half, row.itemsize, threads, run)
     updates = _Wavefront(row, half, passes, run).finish(min(threads, len(passes)), pool)
-    run.count(cell_updates=sum(updates))
-    if row.nbytes > run.thresholds.cache_bytes:
-        moved = sum(cells_moved(half, *each) for each in zip(passes, updates, strict=True))
-        run.count(bytes_moved=moved * row.itemsize)
+    moved = sum(each.shape.traffic * count for each, count in zip(passes, updates, strict=True))
+    run.count(sum(updates), round(moved * row.itemsize))
 
 
 class _Wavefront:
@@ -69,21 +69,26 @@ class _Wavefront:
             raise
 
     def _make_pass(self, index: int) -> None:
-        half, thresholds = self._half, self._run.thresholds
-        items, depths = self._passes[index].items, self._passes[index].depths
-        columns = (
-            half.weights[items],
-            half.values[items],
-            half.reach[items],
-            half.earlier_value[items],
+        half, thresholds, this = self._half, self._run.thresholds, self._passes[index]
+        depths, lines, weights = this.depths, this.shape.fold_lines, half.weights[this.items]
+        values, reach, earlier = (
+            each[this.items] for each in (half.values, half.reach, half.earlier_value)
         )
         tile_cells = thresholds.tile_bytes // self._row.itemsize
-        block_cells = max(tile_cells, thresholds.block_updates // len(columns[0]))
+        if lines:
+            block_cells, tiles_of = (
+                lines * int(weights.min()),
+                partial(folded_tiles, weights=weights),
+            )
+        else:
+            block_cells = max(1, thresholds.block_updates // len(weights))
+            tiles_of = partial(straight_tiles)
         for start in depths[::block_cells]:
             stop = min(start + block_cells, depths.stop)
+            tiles = tiles_of(start, stop, tile_cells)
             self._run.limits.check_time()
             self._wait_for(index, stop)
-            self._updates[index] += update_depths(self._row, *columns, start, stop, tile_cells)
+            self._updates[index] += update_tiles(self._row, weights, values, reach, earlier, tiles)
             # No pass goes deeper than the next, so all those before a finished one have finished.
             self._open(index + 1, stop if stop < depths.stop else math.inf)
 

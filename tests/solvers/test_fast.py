@@ -18,6 +18,8 @@ import knapbench
 from knapbench.solvers import dp, fast
 from knapbench.solvers.fast import kernels
 from knapbench.solvers.fast.recursion import Run
+from knapbench.solvers.fast.rows import CELL_TYPES
+from knapbench.solvers.fast.tiles import folded_tiles, straight_tiles
 from knapbench.solvers.fast.tuning import Ideas, Thresholds
 from knapbench.solvers.knapsack import Knapsack
 from knapbench.solvers.limits import Limits
@@ -79,6 +81,27 @@ def test_every_thread_count_gives_one_plan_as_good_as_dps(heaviest, share, deare
     assert len({tuple(packing.chosen) for packing in packings}) == 1
 
 
+@pytest.mark.parametrize("spread", [0, 3, 40, 400])
+@pytest.mark.parametrize("folded", [False, True])
+@pytest.mark.parametrize("cell", CELL_TYPES)
+def test_every_cell_of_a_band_is_right_in_any_tiling(cell, folded, spread):
+    random = np.random.default_rng(spread)
+    weights, values = 300 + random.integers(0, spread + 1, 24), random.integers(1, 999, 24)
+    reach, capacity, depth = weights.cumsum(), 5000, int(weights.sum()) - 2000
+    expected = np.zeros(capacity + 1, np.int64)
+    for weight, value in zip(weights, values, strict=True):
+        expected[weight:] = np.maximum(expected[weight:], expected[:-weight] + value)
+    columns = weights, values, reach, values.cumsum() - values
+    for tile_cells, block_cells in itertools.product([7, 290, 1000], [650, 2000, 10**6]):
+        row = np.full(capacity + 1, 60_000, cell)
+        row[0] = 0
+        for start in range(0, depth + 1, block_cells):
+            block = start, min(start + block_cells, depth + 1), tile_cells
+            tiles = folded_tiles(*block, weights) if folded else straight_tiles(*block)
+            kernels.update_tiles(row, *columns, tiles)
+        assert (row[2000:] == expected[2000:]).all()
+
+
 @pytest.mark.parametrize("off", [None, *IDEA_NAMES])
 def test_the_real_thresholds_reach_the_optimum_with_any_idea_off(off):
     knapsack = random_knapsack(2, 24, 400_000, 10**6)
@@ -134,10 +157,11 @@ def test_cell_updates_are_counted_exactly():
         ("split_by_density", "cell_updates"),
         ("narrow_cells", "bytes_moved"),
         ("shared_passes", "bytes_moved"),
+        ("folded_rows", "bytes_moved"),
     ],
 )
 def test_each_idea_cuts_the_work_that_it_aims_at(idea, count):
-    problem = as_problem(random_knapsack(3, 100, 200_000, 10**6))
+    problem = as_problem(random_knapsack(3, 100, 800_000, 10**6))
     without = fast.solve(problem, Limits(), threads=1, **{idea: False})
     assert 0 < fast.solve(problem, Limits(), threads=1).work[count] < 0.95 * without.work[count]
 
@@ -197,7 +221,7 @@ def test_a_bad_option_is_named(option):
 
 
 def test_nothing_is_left_to_compile_after_the_warm_up():
-    compiled = (kernels.update_depths, kernels.best_pair, kernels.choose_from_table)
+    compiled = (kernels.update_tiles, kernels.best_pair, kernels.choose_from_table)
     fast.warm_up()
     for dearest, huge_pages in itertools.product([9, 10**6, 10**15], [True, False]):
         problem = as_problem(random_knapsack(7, 40, 3000, dearest))
