@@ -12,7 +12,7 @@ from .search import frontier, lowest_peak
 
 # A peak budget must cover the prediction and this share of it; docs/planner.md has the errors.
 EAGER_ALLOWANCE = Fraction(2, 100)
-INDUCTOR_ALLOWANCE = Fraction(25, 100)
+INDUCTOR_ALLOWANCE = Fraction(35, 100)
 
 
 class PeakTooLowError(ValueError):

@@ -63,11 +63,12 @@ def measure(source: Source, point: Point, threads: int, repeats: int) -> dict[st
         with torch.device(point.device):
             workload = source.build()
         step = Step(workload, compiled(workload, point.backend))
+        # Every step is inside: a model that recompiles on its second call must keep its budget.
         with _planned_by(point), private.compiling_in_process():
             step.run()
-        step.run()
-        peak_bytes, saved_bytes = step.peak_bytes(), step.saved_bytes()
-        seconds = [float(f"{step.seconds():.4g}") for _ in range(repeats)]
+            step.run()
+            peak_bytes, saved_bytes = step.peak_bytes(), step.saved_bytes()
+            seconds = [float(f"{step.seconds():.4g}") for _ in range(repeats)]
     return {
         "peak_bytes": peak_bytes,
         "saved_bytes": saved_bytes,

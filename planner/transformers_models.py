@@ -44,6 +44,8 @@ def build(architecture: Architecture) -> tuple[torch.nn.Module, tuple[torch.Tens
     model = getattr(transformers, f"AutoModelFor{head}").from_config(config, dtype=dtype)
     if head == "CausalLM":
         model.loss_type = "ForCausalLM"  # GPT-2 has none, and its warning would break the graph
+    if head == "ImageClassification":
+        model.config.problem_type = "single_label_classification"  # else set by the first call
     batch = _images if head == "ImageClassification" else _tokens
     return WithLoss(model).train(), batch(config, architecture)
 

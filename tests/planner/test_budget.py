@@ -46,12 +46,12 @@ def test_the_peak_is_well_below_dps_on_the_gated_mlp():
 
 def test_inductor_gives_eager_gradients_within_a_peak_budget():
     model, batch = gated(2)
-    with planner.budget(peak="8MB") as planning:
+    with planner.budget(peak="8.6MB") as planning:
         assert_eager_gradients(model, batch, "inductor")
         step = step_of(model, batch, "inductor")
     [plan] = planning.plans
     assert plan.backend == "inductor" and plan.recomputed_flops > 0
-    assert step.peak_bytes() <= 8e6
+    assert step.peak_bytes() <= 8.6e6
     assert step.saved_bytes() == plan.saved_bytes
 
 

@@ -8,6 +8,8 @@ from oracle import SHARED, needs_shared
 from knapbench import cli
 from knapbench.harness.tradeoff_rows import Point, read_points, write_points
 from knapbench.instances import model_files, read_instances
+from knapbench.planner.models import Source
+from knapbench.planner.points import measure
 from knapbench.plots.tradeoff import draw, summary
 
 CHAIN = f"{planner_toys.__file__}:chain"
@@ -123,6 +125,12 @@ def test_tradeoff_measures_each_plan_once_and_resumes(run, tmp_path):
     assert "measured" not in run(*command)[2]
     assert (tmp_path / "tradeoff.csv").read_text() == written
     assert (tmp_path / "figures" / "tradeoff-aot_eager-cpu.png").exists()
+
+
+def test_a_model_that_recompiles_on_its_second_call_is_measured_within_its_budget():
+    point = Point("settling", "aot_eager", "cpu", "planner", 0.0)
+    source = Source.of(f"{planner_toys.__file__}:settling")
+    assert measure(source, point, threads=1, repeats=1)["saved_bytes"] == 0
 
 
 def test_the_summary_compares_measured_peaks_at_equal_budgets(tmp_path):

@@ -46,6 +46,19 @@ def chain():
     return nn.Sequential(*(each for pair in layers for each in pair)), torch.randn(256, 32)
 
 
+class Settling(nn.Linear):
+    called = False
+
+    def forward(self, x):
+        x = x if self.called else x + 0
+        self.called = True
+        return super().forward(x).sin()
+
+
+def settling():
+    return Settling(8, 64), torch.randn(256, 8)
+
+
 def attention(tokens=32):
     torch.manual_seed(0)
     model = nn.Sequential(AttentionBlock(), GatedBlock(), AttentionBlock(), GatedBlock())
