@@ -5,6 +5,7 @@ from __future__ import annotations
 import difflib
 import math
 import os
+import re
 import tomllib
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
@@ -62,7 +63,7 @@ def _load(path: Path, given: tuple[Path, ...], including: tuple[Path, ...]) -> P
     if path in including:
         raise ValueError("it includes itself")
     try:
-        document = tomllib.loads(read_text(path))
+        document = tomllib.loads(re.sub(r"\r\n?", "\n", read_text(path)))
         _check_keys(
             document, ("description", "include", "max_minutes", "defaults", "sweep", "gaps")
         )

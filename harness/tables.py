@@ -69,9 +69,10 @@ def read_rows(path: Path) -> list[Row]:
 
 def _parse_row(table: Table, path: Path, line: int, cells: dict[str, str]) -> Row:
     where = f"{path}, line {line}"
+    cells = {_column_meant(name): text for name, text in cells.items()}
     if "format_version" in cells:
         if not cells["format_version"]:
-            raise ValueError(f"{where}: format_version is empty; is the file cut short?")
+            raise ValueError(f"{where}: format_version is empty: the row is cut short, or no run")
         check_format_version(table.number(cells["format_version"], line, "format_version"), where)
     for name in _REQUIRED:
         if not cells[name]:
@@ -92,6 +93,12 @@ def _parse_row(table: Table, path: Path, line: int, cells: dict[str, str]) -> Ro
         if name and name not in _TYPES and name != "format_version"
     }
     return Row(**parsed, other_columns=others)
+
+
+def _column_meant(name: str) -> str:
+    """`Peak RSS bytes`, as someone may retype it, is `peak_rss_bytes`."""
+    joined = name.replace(" ", "_").replace("-", "_")
+    return joined if joined in _TYPES or joined == "format_version" else name
 
 
 def _parse_cell(table: Table, where: str, line: int, name: str, text: str) -> object:

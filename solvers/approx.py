@@ -26,6 +26,12 @@ def solve(problem: Problem, limits: Limits, *, epsilon: float = 0.01) -> Choice:
     return solve_finely(problem, lambda knapsack: pack(knapsack, limits, allowed_loss))
 
 
+def warm_up(**options: object) -> None:
+    from . import exact
+
+    exact.warm_up()
+
+
 def pack(knapsack: Knapsack, limits: Limits, epsilon: Fraction) -> Packing:
     """Raises at a limit: a plan without the guarantee would pass for one with it."""
 

@@ -47,7 +47,7 @@ def test_a_european_spreadsheets_copy_reads_the_same(runs, encoding):
     saved = read_csv(runs)
     with runs.open("w", encoding=encoding, newline="") as file:
         writer = csv.writer(file, delimiter=";")
-        writer.writerow([*map(str.upper, saved[0]), "My note"])
+        writer.writerow([*(name.upper().replace("_", " ") for name in saved[0]), "My note"])
         writer.writerows([*map(as_saved, each.values()), "kept"] for each in saved)
     read = read_rows(runs)
     assert [each.key for each in read] == [each.key for each in ROWS]
