@@ -18,7 +18,7 @@ def find_device(name: object) -> torch.device:
     import torch
 
     try:
-        device = torch.device(name)  # type: ignore[call-overload]
+        device: torch.device = torch.device(name)  # type: ignore[call-overload]
     except (RuntimeError, TypeError):
         raise ValueError(
             f"device must be like 'cuda', 'cuda:1' or 'cpu', not {name!r:.40}"
