@@ -16,6 +16,7 @@ from .costs import NOMINAL_COST, CostFunction, cost_of, looks_heavy
 from .dataflow import dataflow_of
 from .liveness import INPUT, VIEW, simulate
 from .mincut import Ints, Mask, Network
+from .scratch import layout_copy_bytes
 
 # Heavy operators that PyTorch recomputes freely become items from this share of the forward cost.
 _UNLISTED_SHARE = 0.3
@@ -45,6 +46,7 @@ class JointGraph:
         self.fused = private.compiling_for_inductor()
         self.index = {node: place for place, node in enumerate(self.nodes)}
         self.flow = dataflow_of(self.nodes, info, self.fused)
+        self.copied_bytes = layout_copy_bytes(info.inputs) if self.fused else 0
         self.in_forward = self.mask(info.required_fw_nodes)
         network, self._listed = private.flow_network(graph, info, level=2)
         self._network = Network.of(network, [node.name for node in self.nodes])
@@ -130,7 +132,7 @@ class JointGraph:
             saved_bytes=int(timeline.saved_bytes),
             cost=float(costs.sum()),
             item_cost=float(costs[self.is_item[recomputed]].sum()),
-            peak_bytes=peak,
+            peak_bytes=peak + self.copied_bytes,
             strain=peak * float((near**_STRAIN_POWER).sum()) ** (1 / _STRAIN_POWER),
         )
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import time
 import warnings
 from collections.abc import Callable
@@ -105,11 +106,17 @@ def _warn_of_limits(graph: JointGraph, plan: Plan) -> None:
     if graph.unpriced:
         names = ", ".join(sorted({private.operator_name(node) for node in graph.unpriced}))
         _warn(f"no FLOP formula for {names}, so recomputing it counts as free: pass cost=")
-    if plan.budget_bytes is not None and plan.saved_bytes > plan.budget_bytes:
+    allowed = math.inf if plan.budget_bytes is None else plan.budget_bytes
+    if plan.saved_bytes > allowed:
         _warn(
-            f"the budget allows {plan.budget_bytes:,} saved bytes, but {plan.saved_bytes:,} cannot"
-            " be recomputed (random draws, mutated inputs, or values marked to be saved):"
+            f"the budget allows {allowed:,} saved bytes, but {plan.saved_bytes:,} cannot be"
+            " recomputed (random draws, mutated inputs, or values marked to be saved):"
             " only those are saved"
+        )
+    elif plan.saved_bytes + graph.copied_bytes > allowed:
+        _warn(
+            "the saved activations fit the budget, but Inductor may also keep channels-last"
+            f" copies of weights and inputs, {graph.copied_bytes:,} bytes in all"
         )
     if any(isinstance(node.meta.get("val"), torch.SymInt) for node in graph.nodes):
         _warn(

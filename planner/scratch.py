@@ -39,6 +39,16 @@ def scratch_bytes(node: Node, fused: bool) -> int:
     return parts + (rule(tensors, value) if rule else 0)
 
 
+def layout_copy_bytes(inputs: list[Node]) -> int:
+    """Inductor holds channels-last copies of the weights and images that convolutions read."""
+    read = [
+        node.meta["val"]
+        for node in inputs
+        if any(private.operator_name(user) == "convolution" for user in node.users)
+    ]
+    return sum(tensor_bytes(each) for each in read if each.dim() == 4 and _is_row_major(each))
+
+
 Tensors = list[torch.Tensor]
 
 

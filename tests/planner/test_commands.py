@@ -115,14 +115,14 @@ def test_tradeoff_measures_each_plan_once_and_resumes(run, tmp_path):
     status, out, err = run(*command)
     *points, refused = read_points(tmp_path)
     assert status == 0 and "measured peak" in out and "least peak" in refused.problem
-    assert err.count("measured") == len({point.plan_hash for point in points}) < 3
+    assert err.count(": measured") == len({point.plan_hash for point in points}) < 3
     for point in points:
         assert point.saved_bytes == point.predicted_saved_bytes
         assert point.peak_bytes == pytest.approx(point.predicted_peak_bytes, rel=0.05)
         assert 0 < point.step_min_s <= point.step_median_s <= point.step_max_s
     written = (tmp_path / "tradeoff.csv").read_text()
     assert "planner_toys.py" not in written
-    assert "measured" not in run(*command)[2]
+    assert ": measured" not in run(*command)[2]
     assert (tmp_path / "tradeoff.csv").read_text() == written
     assert (tmp_path / "figures" / "tradeoff-aot_eager-cpu.png").exists()
 

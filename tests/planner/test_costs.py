@@ -6,6 +6,7 @@ from torch.fx.experimental.proxy_tensor import make_fx
 
 from knapbench import planner
 from knapbench.planner.costs import cost_of
+from knapbench.planner.scratch import layout_copy_bytes
 
 aten = torch.ops.aten
 
@@ -86,6 +87,14 @@ def test_the_unit_of_a_users_costs_does_not_change_the_plan():
             step_of(*chain())
         saved.append(planning.plans[0].saved)
     assert saved[0] == saved[1]
+
+
+def test_inductors_layout_copies_are_counted_unless_the_channels_already_come_last():
+    image, weight = torch.ones(2, 3, 8, 8), torch.ones(4, 3, 3, 3)
+    for layout, copied in ((torch.contiguous_format, image.nbytes), (torch.channels_last, 0)):
+        traced = make_fx(lambda x, w: torch.conv2d(x, w))(image.to(memory_format=layout), weight)
+        inputs = traced.graph.find_nodes(op="placeholder")
+        assert layout_copy_bytes(inputs) == copied + weight.nbytes
 
 
 def test_a_bad_cost_is_a_value_error():
