@@ -38,16 +38,23 @@ class Step:
     def saved_bytes(self) -> int:
         """The storage that autograd is handed for the backward pass, less weights and inputs."""
         held: dict[int, int] = {}
+        given = {tensor.untyped_storage().data_ptr() for tensor in self._given}
 
         def note(tensor: torch.Tensor) -> torch.Tensor:
-            held[tensor.untyped_storage().data_ptr()] = tensor.untyped_storage().nbytes()
+            storage = tensor.untyped_storage()
+            if storage.data_ptr() not in given and not self._is_relaid_input(tensor):
+                held[storage.data_ptr()] = storage.nbytes()
             return tensor
 
         self._drop_gradients()
         with torch.autograd.graph.saved_tensors_hooks(note, lambda x: x):
             self.run()
-        given = {tensor.untyped_storage().data_ptr() for tensor in self._given}
-        return sum(size for address, size in held.items() if address not in given)
+        return sum(held.values())
+
+    def _is_relaid_input(self, tensor: torch.Tensor) -> bool:
+        """Inductor saves a channels-last copy of a convolution's weight or input in its place."""
+        alike = (each for each in self._given if each.dtype == tensor.dtype)
+        return tensor.dim() == 4 and any(torch.equal(each, tensor) for each in alike)
 
     def seconds(self) -> float:
         self._drop_gradients()

@@ -36,6 +36,15 @@ def test_a_step_saves_what_was_planned_and_peaks_as_predicted(make, fraction):
     assert step.peak_bytes() == pytest.approx(plan.predicted_peak_bytes, rel=0.05)
 
 
+def test_a_relaid_input_is_not_counted_as_a_saved_activation():
+    class Relaid(nn.Conv2d):
+        def forward(self, x):
+            return super().forward(x.contiguous(memory_format=torch.channels_last)).sin()
+
+    step = step_of(Relaid(3, 4, 1), torch.randn(2, 3, 8, 8), "eager")
+    assert step.saved_bytes() == 4 * (2 * 4 * 8 * 8)
+
+
 def test_the_peak_is_well_below_dps_on_the_gated_mlp():
     with config.patch(activation_memory_budget=0.05):
         theirs = step_of(*gated(8)).peak_bytes()
