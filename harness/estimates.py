@@ -12,8 +12,8 @@ _SECONDS_PER_TABLE_CELL = {
     "torch-dp": 4e-9,
     "hirschberg": 3e-9,
     "torch-hirschberg": 2e-9,
-    "hirschberg-fast": 1e-10,
-    "hirschberg-gpu": 1e-11,
+    "hirschberg-fast": 2e-10,
+    "hirschberg-gpu": 2e-12,
 }
 _BYTES_PER_TABLE_CELL = {"dp": 8, "torch-dp": 4}
 _SECONDS_PER_ITEM = {"ilp": 1e-3, "torch-ilp": 1e-3, "highs": 1e-3, "cp-sat": 1e-3}
@@ -40,7 +40,7 @@ def _is_scaled(cell: Cell) -> bool:
 def cell_seconds(cell: Cell, free_bytes: int) -> float:
     settings, call_s = cell.settings, call_seconds(cell, free_bytes)
     if not cell.timed:
-        return call_s + 0.005
+        return call_s + 0.01
     start_up_s = _START_UP_S.get(cell.entrant.solver.needs, 1.0)
     if call_s == 0:
         return start_up_s

@@ -87,7 +87,7 @@ class _Measurement:
             if self._spent_s + self.timings[-1].values_s[-1] > allowance_s:
                 break
         self.row = with_timings(self.row, self.timings)
-        if self.row.bytes_moved is not None:
+        if self.row.bytes_moved:
             on_device = self.row.peak_device_bytes is not None
             self.row = replace(self.row, bandwidth_bytes_per_s=bandwidth_bytes_per_s(on_device))
 

@@ -101,8 +101,8 @@ def real_models(results: Results) -> Figure | None:
     if not by_solver:
         return None
     figure, (over, below) = new_figure(1, 2)
-    figure.set_figheight(1.5 + 0.34 * len(by_solver))
-    for axes, title in ((over, "over the budget"), (below, "below the optimum, among valid plans")):
+    figure.set_size_inches(10.5, 1.5 + 0.3 * len(by_solver))
+    for axes, title in ((over, "over the budget"), (below, "valid, but below the optimum")):
         counts = []
         for place, (label, own) in enumerate(by_solver.items()):
             amounts = (row.overshoot if axes is over else row.gap for row in own)

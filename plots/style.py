@@ -40,13 +40,14 @@ _OTHER_MARKERS = ("h", "8", "d", "v", "<", ">", "P", "H")
 
 def style_of(solver: str) -> dict[str, Any]:
     """Keywords for `Axes.plot`. Solvers that are not ours get broken lines and hollow markers."""
-    number = zlib.crc32(solver.encode())
+    name, _, options = solver.partition(" [")
+    number = zlib.crc32(name.encode())
     other = (_OTHER_COLOURS[number % 7], _OTHER_MARKERS[number // 7 % 8], ":")
-    colour, marker, dashes = _STYLES.get(solver, other)
+    colour, marker, dashes = _STYLES.get(name, other)
     return {
         "color": colour,
         "marker": marker,
-        "linestyle": dashes,
+        "linestyle": (0, (1 + zlib.crc32(options.encode()) % 8, 1.5)) if options else dashes,
         "linewidth": 1.4,
         "markersize": 8 if marker == "*" else 5.5,
         "markerfacecolor": colour if dashes == "-" else "white",

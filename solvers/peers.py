@@ -58,6 +58,8 @@ def cp_sat(problem: Problem, limits: Limits) -> Choice:
     solver = cp_model.CpSolver()
     solver.parameters.max_time_in_seconds = limits.seconds_left()
     status = solver.solve(model)
+    if status == cp_model.UNKNOWN:
+        raise TimeoutError("CP-SAT had no plan at the time limit")
     if status not in (cp_model.OPTIMAL, cp_model.FEASIBLE):
         return Choice(None, remark=f"CP-SAT ended with {solver.status_name(status)}")
     return Choice(settled + [item for item, x in zip(items, taken, strict=True) if solver.value(x)])
@@ -75,6 +77,8 @@ def highs(problem: Problem, limits: Limits) -> Choice:
         bounds=Bounds(0, 1),
         options={"mip_rel_gap": 0, "time_limit": limits.seconds_left()},
     )
+    if result.x is None and limits.seconds_left() == 0:
+        raise TimeoutError("HiGHS had no plan at the time limit")
     if result.x is None:
         return Choice(None, remark=f"HiGHS ended with: {result.message}")
     return Choice(np.flatnonzero(result.x > 0.5))
