@@ -11,7 +11,7 @@ from knapbench.solvers import jit
 
 importlib.import_module(f"knapbench.solvers.{sys.argv[1]}").warm_up()
 def loaded():
-    return {(kernel.__name__, each) for kernel in jit._NOTICE.is_cached for each in kernel.signatures}
+    return {(k.__name__, each) for k in jit._NOTICE.is_cached for each in k.signatures}
 before = loaded()
 for family in FAMILIES:
     for n, capacity in ast.literal_eval(sys.argv[3]):
