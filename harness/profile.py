@@ -47,7 +47,10 @@ def built_in_profiles() -> list[str]:
 
 def load_profile(name_or_file: str, given_files: Sequence[Path] = ()) -> Profile:
     """`given_files` are the instances of the sweeps that say `instances = "given"`."""
-    return _load(_locate(name_or_file, Path()), tuple(given_files), ())
+    profile = _load(_locate(name_or_file, Path()), tuple(given_files), ())
+    if given_files and not any(given_files[0] in sweep.files for sweep in profile.sweeps):
+        raise ValueError(f'{name_or_file} takes no --instances: no sweep has instances = "given"')
+    return profile
 
 
 def _locate(name_or_file: str, beside: Path) -> Path:

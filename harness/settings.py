@@ -27,6 +27,8 @@ class Settings:
             if value is not None and not 0 < value < 2**62:
                 words = name.removesuffix("_s").removesuffix("_bytes").replace("_", " ")
                 raise ValueError(f"{words} must be a finite number above 0, not {value}")
+        if not 0 <= self.compile_time_s < math.inf:
+            raise ValueError(f"compile time must be finite and not negative: {self.compile_time_s}")
         if self.keep_capture and not self.memray:
             raise ValueError("a capture cannot be kept with memray turned off")
 

@@ -63,3 +63,9 @@ def test_a_file_crosses_solvers_options_and_instances(tmp_path, encoding):
 def test_a_wrong_file_is_refused_with_its_cause(tmp_path, text, cause):
     with pytest.raises(ValueError, match=cause):
         load(tmp_path, text).cells()
+
+
+def test_instances_that_no_sweep_would_use_are_refused(tmp_path):
+    assert load_profile("solvers", [tmp_path]).sweeps[-1].files == (tmp_path,)
+    with pytest.raises(ValueError, match="takes no --instances"):
+        load_profile("smoke", [tmp_path])
