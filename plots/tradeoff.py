@@ -60,7 +60,7 @@ def _draw_model(axes: Any, model: str, points: list[Point]) -> None:
     axes.set_xlabel("forward FLOPs recomputed (%); labels are budgets")
     axes.set_ylabel(f"{'measured' if measured else 'predicted'} peak ({unit})")
     axes.set_ylim(0, 1.1 * max(peaks.values()) / scale)
-    axes.legend(fontsize=8, frameon=False)
+    axes.legend(fontsize=8, frameon=False, loc="lower left")
 
 
 def _series(point: Point) -> str:
