@@ -9,8 +9,9 @@ from typing import Any
 
 from .rows import Row
 from .tables import GAPS_FILE, RUNS_FILE, check_format_version, read_rows
+from .tradeoff_rows import TRADEOFF_FILE
 
-METADATA_FILE, TRADEOFF_FILE = "metadata.json", "tradeoff.csv"
+METADATA_FILE = "metadata.json"
 
 
 @dataclass(frozen=True)

@@ -10,9 +10,10 @@ from pathlib import Path
 import jinja2
 
 from knapbench.harness.claims import NOT_TESTED, judge_claims, write_claims
-from knapbench.harness.results import TRADEOFF_FILE, Results
+from knapbench.harness.results import Results
 from knapbench.harness.rows import Row
 from knapbench.harness.summaries import RUN_HEADER, Summary, all_summaries, run_cells
+from knapbench.harness.tradeoff_rows import TRADEOFF_FILE
 from knapbench.instances.atomic import write_atomically
 from knapbench.instances.quantities import format_bytes
 
