@@ -11,8 +11,8 @@ from .joint import JointGraph, Outcome
 from .search import frontier, lowest_peak
 
 # A peak budget must cover the prediction and this share of it; docs/planner.md has the errors.
-EAGER_ALLOWANCE = Fraction(2, 100)
-INDUCTOR_ALLOWANCE = Fraction(35, 100)
+_EAGER_ALLOWANCE = {"cpu": Fraction(2, 100), "gpu": Fraction(20, 100)}
+_INDUCTOR_ALLOWANCE = {"cpu": Fraction(35, 100), "gpu": Fraction(75, 100)}
 
 
 class PeakTooLowError(ValueError):
@@ -49,7 +49,8 @@ def within_peak(graph: JointGraph, peak_bytes: int) -> Outcome:
 
 def needed_bytes(graph: JointGraph, plan: Outcome) -> int:
     """The least peak budget for a plan. The caller may hold the outputs and their gradients."""
-    margin = 1 + (INDUCTOR_ALLOWANCE if graph.fused else EAGER_ALLOWANCE)
+    allowances = _INDUCTOR_ALLOWANCE if graph.fused else _EAGER_ALLOWANCE
+    margin = 1 + allowances["cpu" if graph.on_cpu else "gpu"]
     return math.ceil(plan.peak_bytes * margin) + 2 * graph.output_bytes
 
 

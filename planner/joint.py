@@ -103,6 +103,11 @@ class JointGraph:
         outputs = filter(self.info.is_required_fw, self.nodes[-1].all_input_nodes)
         return sum(private.size_of(node) for node in outputs if node.op != "placeholder")
 
+    @cached_property
+    def on_cpu(self) -> bool:
+        values = (node.meta.get("val") for node in self.nodes)
+        return all(each.is_cpu for each in values if isinstance(each, torch.Tensor))
+
     def bytes_by_pytorch(self, cut: Mask) -> int:
         """PyTorch's measure of a cut: all that it saves, less all the graph's inputs."""
         saved = sum(map(private.size_of, self.nodes_of(cut)))

@@ -102,6 +102,17 @@ def test_a_lower_peak_budget_never_raises_the_peak():
     assert all(peak <= budget for peak, budget in zip(peaks, budgets, strict=True))
 
 
+def test_a_peak_budget_allows_for_a_gpus_larger_error():
+    def check(graph):
+        plan = within_fraction(graph, 0.3)
+        needed = [needed_bytes(graph, plan)]
+        graph.on_cpu = False
+        needed.append(needed_bytes(graph, plan))
+        return [(each - 2 * graph.output_bytes) / plan.peak_bytes for each in needed]
+
+    assert examine(chain, check) == pytest.approx([1.02, 1.2], abs=1e-3)
+
+
 def test_inductors_set_up_is_where_we_expect_it():
     from torch._inductor import compile_fx, cpu_vec_isa
     from torch._inductor.fx_passes import joint_graph, post_grad
