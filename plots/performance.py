@@ -45,19 +45,22 @@ def performance_profile(results: Results) -> Figure | None:
 
 def ablation(results: Results) -> Figure | None:
     rows = timed(row for row in results.runs if row.suite == "ablation")
-    if not rows:
+    instances = grouped(rows, lambda row: row.instance)
+    if not instances:
         return None
-    rows = sorted((row for row in rows if row.instance == rows[0].instance), key=seconds)
-    figure, (axes,) = new_figure()
-    figure.set_figheight(1.4 + 0.34 * len(rows))
-    names = [literal(row.options or "everything on") for row in rows]
-    bars = axes.barh(
-        range(len(rows)), list(map(seconds, rows)), color=style_of(rows[0].solver)["color"]
-    )
-    axes.bar_label(bars, [format_seconds(seconds(row)) for row in rows], padding=3, fontsize=9)
-    axes.set_yticks(range(len(rows)), names)
-    axes.invert_yaxis()
-    axes.margins(x=0.15)
-    axes.set_xlabel("median time of a call, s")
-    figure.suptitle(literal(f"{rows[0].solver} with ideas turned off, {rows[0].instance}"))
+    figure, panels = new_figure(rows=len(instances))
+    figure.set_figheight(0.4 + len(instances) + 0.28 * len(rows))
+    for axes, (instance, own) in zip(panels, sorted(instances.items()), strict=True):
+        own.sort(key=seconds)
+        names = [literal(row.options or "everything on") for row in own]
+        bars = axes.barh(
+            range(len(own)), list(map(seconds, own)), color=style_of(own[0].solver)["color"]
+        )
+        axes.bar_label(bars, [format_seconds(seconds(row)) for row in own], padding=3, fontsize=9)
+        axes.set_yticks(range(len(own)), names)
+        axes.invert_yaxis()
+        axes.margins(x=0.15)
+        axes.set_title(literal(instance))
+        axes.set_xlabel("median time of a call, s")
+    figure.suptitle(literal(f"{rows[0].solver} with ideas turned off"))
     return figure
