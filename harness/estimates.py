@@ -8,11 +8,11 @@ from .cells import Cell
 
 # Seconds for each of the n × W cells, on the machine of the reference run.
 _SECONDS_PER_TABLE_CELL = {
-    "dp": 3e-9,
-    "torch-dp": 4e-9,
+    "dp": 2e-9,
+    "torch-dp": 3e-9,
     "hirschberg": 3e-9,
-    "torch-hirschberg": 2e-9,
-    "hirschberg-fast": 2e-10,
+    "torch-hirschberg": 1.5e-9,
+    "hirschberg-fast": 1e-10,
     "hirschberg-gpu": 2e-12,
 }
 _BYTES_PER_TABLE_CELL = {"dp": 8, "torch-dp": 4}
@@ -46,4 +46,5 @@ def cell_seconds(cell: Cell, free_bytes: int) -> float:
         return start_up_s
     calls = max(1, min(settings.most_repeats, settings.timing_allowance_s(call_s) / call_s))
     processes = min(settings.processes, int(calls))
-    return (processes + settings.memray) * start_up_s + (calls + settings.memray) * call_s
+    untimed = settings.memray + (0 if settings.counts_first_call(call_s) else processes)
+    return (processes + settings.memray) * start_up_s + (calls + untimed) * call_s

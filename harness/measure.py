@@ -18,9 +18,9 @@ from .rows import Row
 from .serve import Failure, describe
 from .timing import ProcessTimings, rounded, with_timings
 from .trial import FirstCall, Outcome, Trial
+from .usage import Usage
 
-# A shorter first call is only a warm-up; in a longer one, cold caches are lost in the noise.
-_COUNTED_FIRST_CALL_S = 0.1
+_NEVER_LOOPED_S = 0.1
 _SHORTEST_VALUE_S = 0.0005
 _BATCH_S = 1.0
 _MEMRAY_SLOWDOWN = 10
@@ -56,7 +56,7 @@ class _Measurement:
         self._limit_bytes = self._settings.memory_limit_bytes or 0
         self.row = self.unmeasured_row = replace(row, memory_limit_bytes=self._limit_bytes)
         self.timings: list[ProcessTimings] = []
-        self._spent_s = 0.0
+        self._spent_s, self._usage = 0.0, Usage()
 
     @contextmanager
     def _fresh_process(self) -> Iterator[tuple[Child, int]]:
@@ -86,7 +86,12 @@ class _Measurement:
                 self.timings.append(self._time_process(child, first, count, share_s))
             if self._spent_s + self.timings[-1].values_s[-1] > allowance_s:
                 break
-        self.row = with_timings(self.row, self.timings)
+        calls = sum(len(process.values_s) * process.loops for process in self.timings)
+        self.row = replace(
+            with_timings(self.row, self.timings),
+            page_faults=round(self._usage.page_faults / calls),
+            system_time_share=self._usage.system_share,
+        )
         if self.row.bytes_moved:
             on_device = self.row.peak_device_bytes is not None
             self.row = replace(self.row, bandwidth_bytes_per_s=bandwidth_bytes_per_s(on_device))
@@ -105,11 +110,9 @@ class _Measurement:
         )
 
     def _record_first_call(self, first: FirstCall) -> None:
-        work, share = first.outcome.work, first.system_time_share
+        work = first.outcome.work
         self.row = replace(
             with_plan(self.unmeasured_row, self._cell.instance.problem, first.outcome),
-            page_faults=first.page_faults,
-            system_time_share=None if share is None else round(share, 3),
             cell_updates=work.get("cell_updates"),
             bytes_moved=work.get("bytes_moved"),
             peak_device_bytes=work.get("peak_device_bytes"),
@@ -118,27 +121,38 @@ class _Measurement:
     def _time_process(
         self, child: Child, first: FirstCall, count: int, share_s: float
     ) -> ProcessTimings:
-        counted = first.seconds >= _COUNTED_FIRST_CALL_S or self._settings.most_repeats == 1
-        values, loops = ([first.seconds], 1) if counted else ([], self._loops(child))
+        counted = self._settings.counts_first_call(first.seconds)
+        values, loops = ([first.seconds], 1) if counted else ([], self._loops(child, first))
+        if counted:
+            self._usage += first.usage
         while not values or (len(values) < count and (sum(values) + values[-1]) * loops <= share_s):
             for_s = min(_BATCH_S, share_s - sum(values) * loops)
-            values += self._batch(child, count - len(values), loops, for_s)
+            batch, usage = self._batch(child, count - len(values), loops, for_s)
+            values += batch
+            self._usage += usage
         self._spent_s += sum(values) * loops
         warm_up_s = None if counted else rounded(first.seconds)
         return ProcessTimings([rounded(value) for value in values], loops, warm_up_s)
 
-    def _loops(self, child: Child) -> int:
+    def _loops(self, child: Child, first: FirstCall) -> int:
         """Enough calls in one value that the clock's own cost does not show."""
         if self.timings:
             return self.timings[0].loops
-        return math.ceil(_SHORTEST_VALUE_S / min(self._batch(child, 5, 1, 0.01)))
+        if first.seconds >= _NEVER_LOOPED_S:
+            return 1
+        values, _ = self._batch(child, 5, 1, 0.01)
+        return math.ceil(_SHORTEST_VALUE_S / min(values))
 
-    def _batch(self, child: Child, count: int, loops: int, for_s: float) -> list[float]:
+    def _batch(
+        self, child: Child, count: int, loops: int, for_s: float
+    ) -> tuple[list[float], Usage]:
         timeout_s = self._settings.timeout_s + _BATCH_S
-        values, outcome = child.ask(Trial.timed_values, count, loops, for_s, timeout_s=timeout_s)
+        values, usage, outcome = child.ask(
+            Trial.timed_values, count, loops, for_s, timeout_s=timeout_s
+        )
         self._check_timeout(max(values))
         self._check_later_plan(outcome)
-        return values
+        return values, usage
 
     def _check_later_plan(self, outcome: Outcome) -> None:
         later = with_plan(self.row, self._cell.instance.problem, outcome)

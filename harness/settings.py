@@ -36,6 +36,13 @@ class Settings:
     def most_repeats(self) -> int:
         return self.repeats or DEFAULT_REPEATS
 
+    def counts_first_call(self, call_s: float) -> bool:
+        """A process's first call is otherwise a warm-up, even where it takes seconds.
+
+        A virtual machine's host may take idle memory back, and charge for it at the next touch.
+        """
+        return self.repeats == 1 or (self.repeats is None and call_s > LONG_CALL_S)
+
     def timing_allowance_s(self, call_s: float) -> float:
         """How long the timed calls of a cell may take together."""
         if self.cell_time_s is not None:

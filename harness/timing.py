@@ -16,7 +16,7 @@ UNSTABLE_SPREAD = 0.25
 class ProcessTimings:
     values_s: list[float]  # each the mean of `loops` calls
     loops: int
-    warm_up_s: float | None = None  # the first call, where it was too short to count
+    warm_up_s: float | None = None  # the first call, unless it counted
 
 
 def with_timings(row: Row, timings: list[ProcessTimings]) -> Row:

@@ -21,6 +21,7 @@ from knapbench.solvers.problem import Indices, Number
 from knapbench.solvers.solution import Choice, checked_indices
 
 from .cells import Entrant
+from .usage import Usage
 
 # Small, but not solved by any shortcut, so that the solver's own code runs.
 _WARM_UP = Problem.of([25, 5, 22, 26, 13, 8], [25, 2, 27, 28, 15, 7], 60)
@@ -43,8 +44,7 @@ class FirstCall:
     seconds: float
     peak_rss_bytes: int | None
     reaped_children_peak_bytes: int
-    page_faults: int
-    system_time_share: float | None
+    usage: Usage
 
 
 class Trial:
@@ -120,29 +120,28 @@ class Trial:
 
     def first_call(self) -> FirstCall:
         """Only a process's first call shows its memory: later ones reuse what malloc kept."""
-        before = resource.getrusage(resource.RUSAGE_SELF)
+        before = Usage.so_far()
         start = time.perf_counter()
         answer = self._call()
         seconds = time.perf_counter() - start
-        peak = _status_bytes("VmHWM")
-        after = resource.getrusage(resource.RUSAGE_SELF)
+        peak, usage = _status_bytes("VmHWM"), Usage.since(before)
+        own = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
         # A child's ru_maxrss starts from ours, so only what is above ours is surely its own.
-        reaped = resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss - after.ru_maxrss
-        user_s, system_s = after.ru_utime - before.ru_utime, after.ru_stime - before.ru_stime
+        reaped = resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss - own
         return FirstCall(
             outcome=self._outcome(*answer),
             seconds=seconds,
             peak_rss_bytes=peak,
             reaped_children_peak_bytes=max(0, reaped) * 1024,
-            page_faults=after.ru_minflt - before.ru_minflt,
-            # The kernel shares out CPU time by ticks, too coarsely for a short call.
-            system_time_share=system_s / (user_s + system_s) if user_s + system_s > 0.1 else None,
+            usage=usage,
         )
 
-    def timed_values(self, count: int, loops: int, for_s: float) -> tuple[list[float], Outcome]:
+    def timed_values(
+        self, count: int, loops: int, for_s: float
+    ) -> tuple[list[float], Usage, Outcome]:
         """Up to `count` values, each the mean seconds of `loops` calls, and the last plan."""
         call, clock, values = self._call, time.perf_counter, list[float]()
-        stop = clock() + for_s
+        before, stop = Usage.so_far(), clock() + for_s
         while True:
             start = clock()
             for _ in range(loops):
@@ -150,7 +149,7 @@ class Trial:
             end = clock()
             values.append((end - start) / loops)
             if len(values) == count or end + (end - start) > stop:
-                return values, self._outcome(*answer)
+                return values, Usage.since(before), self._outcome(*answer)
 
     def trace(self, keep_capture: bool) -> tuple[int, bytes | None]:
         """The most bytes requested at once, by memray, and its capture if that is wanted."""

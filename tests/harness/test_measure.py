@@ -101,7 +101,17 @@ def test_one_repeat_is_one_call(tmp_path):
     assert row.repeats == len((tmp_path / "calls").read_text().splitlines()) == 1
 
 
+def test_a_slow_first_call_gives_the_memory_but_neither_the_time_nor_the_page_faults():
+    result = run(f"{UNRULY}:faults_at_first", repeats=3, processes=1)
+    assert result.timings[0].warm_up_s >= 0.3
+    assert result.timings[0].warm_up_s not in result.timings[0].values_s
+    assert result.row.rss_above_baseline_bytes > 0.9e8
+    assert result.row.page_faults < run(f"{UNRULY}:faults_at_first").row.page_faults / 2
+
+
 def test_a_long_call_runs_once_unless_repeats_are_asked_for():
+    assert Settings().counts_first_call(11)
+    assert not Settings(repeats=3).counts_first_call(11)
     assert Settings().timing_allowance_s(11) == 0
     assert Settings(repeats=3).timing_allowance_s(11) > 33
 

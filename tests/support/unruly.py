@@ -57,6 +57,12 @@ def _sleep_once(memory, note):
         time.sleep(1000)
 
 
+def _fault_at_first(memory, calls=[]):  # noqa: B006 - the list counts this process's calls
+    if not calls:
+        calls.append(b"1" * 10**8)
+        time.sleep(0.3)
+
+
 def _log_span(memory, note):
     start = time.time()
     time.sleep(0.3)
@@ -73,6 +79,7 @@ prints = _misbehaving(_print)
 spawns = _misbehaving(_spawn)
 leaves_daemon = _misbehaving(_leave_daemon)
 sleeps_once = _misbehaving(_sleep_once)
+faults_at_first = _misbehaving(_fault_at_first)
 logs_span = _misbehaving(_log_span)
 mutates = _misbehaving(lambda memory: memory.clear())
 hoards = _misbehaving(lambda memory: bytearray(10**11))
