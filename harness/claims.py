@@ -192,7 +192,7 @@ def speedup(results: Results, code: Code) -> Finding:
     saved = [time_saved(*pair) for pair in pairs]
     near, faster = sum(_near(each, *PAPER_TIME_SAVED) for each in saved), sum(s > 0 for s in saved)
     ends = [
-        f"{seconds(dp) / seconds(ours):.2g}× ({_place(dp)})" for dp, ours in (pairs[0], pairs[-1])
+        f"{seconds(dp) / seconds(ours):.2f}× ({_place(dp)})" for dp, ours in (pairs[0], pairs[-1])
     ]
     text = (
         f"from {ends[0]} to {ends[1]} dp's speed; faster on {faster} of {len(pairs)} instances,"

@@ -127,7 +127,7 @@ def targets_summary(rows: Sequence[Row]) -> Summary:
 
 def solvers_summary(rows: Sequence[Row]) -> Summary:
     rows = [row for row in rows if row.suite == "solvers" and row.status != "skipped"]
-    labels = list(dict.fromkeys(row.label for row in rows))
+    labels = sorted({row.label for row in rows}, key=lambda label: (label != "exact", label))
     groups = grouped(rows, lambda row: (row.family, row.n))
     cells = [
         (family, f"{n:,}", *(_typical_time([row for row in own if row.label == x]) for x in labels))

@@ -20,6 +20,8 @@ from .axes import label_ticks, legend_below, panel_grid, reference_line
 from .style import literal, style_of
 
 _MOST_PANELS = 4
+# These vary options or unrelated instances, so a line through their rows would mean nothing.
+_UNSCALED_SUITES = ("ablation", "gap-against-time", "files")
 _SMALLEST_READING_BYTES = 1e5
 
 
@@ -36,7 +38,7 @@ CAPACITY = Axis("capacity, W", lambda row: row.capacity, lambda row: f"{row.fami
 
 def _slices(rows: Sequence[Row], axis: Axis) -> dict[str, list[Row]]:
     """The fullest few, with a table solver's points counting for more."""
-    rows = [row for row in rows if row.suite != "ablation" and axis.along(row) > 0]
+    rows = [row for row in rows if row.suite not in _UNSCALED_SUITES and axis.along(row) > 0]
 
     def fullness(rows: list[Row]) -> int:
         lines = grouped(rows, lambda row: row.label)
