@@ -105,7 +105,7 @@ def _draw_time(axes: Any, rows: Sequence[Row], axis: Axis) -> None:
         axes.plot(list(medians), list(medians.values()), **style)
         axes.vlines(list(medians), low, high, color=style["color"], linewidth=3, alpha=0.45)
     axes.set_ylabel("time of a call")
-    label_ticks(axes.yaxis, format_seconds)
+    label_ticks(axes.yaxis, lambda s: format_seconds(s) if s < 100 else f"{s:,.0f} s")
 
 
 def memory(results: Results, axis: Axis) -> Figure | None:

@@ -10,6 +10,7 @@ from typing import Any
 
 import matplotlib
 from matplotlib.figure import Figure
+from PIL import Image
 
 from knapbench.instances.atomic import write_atomically
 
@@ -82,5 +83,13 @@ def save(figure: Figure, stem: Path) -> None:
         for suffix, metadata in (("png", None), ("svg", {"Date": None})):
             image = io.BytesIO()
             figure.savefig(image, format=suffix, dpi=110, metadata=metadata)
-            write_atomically(stem.with_name(f"{stem.name}.{suffix}"), image.getvalue())
+            content = _with_palette(image) if suffix == "png" else image.getvalue()
+            write_atomically(stem.with_name(f"{stem.name}.{suffix}"), content)
             figure.set_layout_engine("none")  # laid out once is enough
+
+
+def _with_palette(png: io.BytesIO) -> bytes:
+    """A chart has few colours, and with a palette it takes a third of the space."""
+    smaller = io.BytesIO()
+    Image.open(png).convert("RGB").quantize(method=Image.Quantize.MAXCOVERAGE).save(smaller, "png")
+    return smaller.getvalue()
