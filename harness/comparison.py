@@ -29,8 +29,13 @@ class Pair:
 
     @property
     def time(self) -> Ratio | None:
+        """Uncertain too by as much as the machine's own speed differed between the two runs."""
         a, b = (row.process_medians_s or (row.time_median_s or 0,) for row in (self.a, self.b))
-        return Ratio.of(a, b) if min(*a, *b) > 0 else None
+        if min(*a, *b) <= 0:
+            return None
+        before, after = self.a.yardstick_s, self.b.yardstick_s
+        drift = abs(math.log(after / before)) if before and after else 0.0
+        return replace(Ratio.of(a, b), resolution=drift)
 
     @property
     def memory(self) -> Ratio | None:

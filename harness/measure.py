@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import statistics
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
@@ -57,6 +58,7 @@ class _Measurement:
         self.row = self.unmeasured_row = replace(row, memory_limit_bytes=self._limit_bytes)
         self.timings: list[ProcessTimings] = []
         self._spent_s, self._usage = 0.0, Usage()
+        self._yardsticks_s: list[float] = []
 
     @contextmanager
     def _fresh_process(self) -> Iterator[tuple[Child, int]]:
@@ -91,6 +93,7 @@ class _Measurement:
             with_timings(self.row, self.timings),
             page_faults=round(self._usage.page_faults / calls),
             system_time_share=self._usage.system_share,
+            yardstick_s=rounded(statistics.geometric_mean(self._yardsticks_s)),
         )
         if self.row.bytes_moved:
             on_device = self.row.peak_device_bytes is not None
@@ -125,14 +128,19 @@ class _Measurement:
         values, loops = ([first.seconds], 1) if counted else ([], self._loops(child, first))
         if counted:
             self._usage += first.usage
+        self._time_yardstick(child)
         while not values or (len(values) < count and (sum(values) + values[-1]) * loops <= share_s):
             for_s = min(_BATCH_S, share_s - sum(values) * loops)
             batch, usage = self._batch(child, count - len(values), loops, for_s)
             values += batch
             self._usage += usage
+            self._time_yardstick(child)
         self._spent_s += sum(values) * loops
         warm_up_s = None if counted else rounded(first.seconds)
         return ProcessTimings([rounded(value) for value in values], loops, warm_up_s)
+
+    def _time_yardstick(self, child: Child) -> None:
+        self._yardsticks_s.append(child.ask(Trial.yardstick, timeout_s=SET_UP_TIMEOUT_S))
 
     def _loops(self, child: Child, first: FirstCall) -> int:
         """Enough calls in one value that the clock's own cost does not show."""

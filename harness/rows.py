@@ -55,6 +55,7 @@ class Row:
     memory_limit_bytes: int | None = None
     peak_device_bytes: int | None = None
 
+    yardstick_s: float | None = None
     page_faults: int | None = None
     system_time_share: float | None = None
     cell_updates: int | None = None

@@ -6,6 +6,7 @@ import contextlib
 import ctypes
 import gc
 import resource
+import statistics
 import sys
 import tempfile
 import time
@@ -150,6 +151,15 @@ class Trial:
             values.append((end - start) / loops)
             if len(values) == count or end + (end - start) > stop:
                 return values, Usage.since(before), self._outcome(*answer)
+
+    def yardstick(self) -> float:
+        """The seconds of a fixed loop: how fast the machine is just now, whatever the solver."""
+        times = []
+        for _ in range(5):
+            start = time.perf_counter()
+            sorted(str(number * 7919 % 1009) for number in range(2000))
+            times.append(time.perf_counter() - start)
+        return statistics.median(times)
 
     def trace(self, keep_capture: bool) -> tuple[int, bytes | None]:
         """The most bytes requested at once, by memray, and its capture if that is wanted."""

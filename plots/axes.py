@@ -22,9 +22,9 @@ def panel_grid(count: int) -> tuple[Figure, list[Any]]:
 
 def label_ticks(axis: Any, text: Callable[[float], str], at: Iterable[float] = ()) -> None:
     """For a log axis: ticks at the data's own points if they are few, or else round ones."""
-    points = sorted(set(at))
+    points = sorted({point for point in at if point > 0})
     if 0 < len(points) <= 5:
-        axis.set_ticks(points)
+        axis.set_ticks(_spaced(points))
     else:
         low, high = sorted(axis.get_view_interval())
         steps = (1, 1.5, 2, 3, 5, 7) if high < 4 * low else (1, 2, 5) if high < 100 * low else (1,)
@@ -32,6 +32,15 @@ def label_ticks(axis: Any, text: Callable[[float], str], at: Iterable[float] = (
     axis.set_major_formatter(FuncFormatter(lambda value, _: text(value)))
     axis.set_minor_formatter(NullFormatter())
     axis.set_minor_locator(NullLocator())
+
+
+def _spaced(points: list[float]) -> list[float]:
+    """From the top, leaving out those whose labels would touch."""
+    least_ratio, kept = (points[-1] / points[0]) ** 0.15, [points[-1]]
+    for point in reversed(points[:-1]):
+        if kept[-1] >= least_ratio * point:
+            kept.append(point)
+    return kept
 
 
 def reference_line(axes: Any, level: float, label: str) -> None:

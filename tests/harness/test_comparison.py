@@ -45,6 +45,13 @@ def test_a_slowdown_raises_an_alarm_and_a_speed_up_does_not(chance):
     assert not alarms(noisy(chance), noisy(chance, scale=0.5))
 
 
+def test_a_machine_that_slowed_down_is_not_a_solver_that_did(chance):
+    before = noisy(chance, yardstick_s=1e-3)
+    assert not alarms(before, noisy(chance, scale=1.6, yardstick_s=1.6e-3))
+    assert alarms(before, noisy(chance, scale=1.6, yardstick_s=1e-3))
+    assert alarms(before, noisy(chance, scale=3, yardstick_s=1.6e-3))
+
+
 def test_memory_raises_an_alarm_only_above_what_can_be_resolved(chance):
     def taking(size):
         return noisy(chance, process_rss_bytes=(size,))

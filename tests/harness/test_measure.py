@@ -93,6 +93,7 @@ def test_repeats_are_shared_among_processes_and_short_calls_are_looped():
     assert [len(process.values_s) for process in result.timings] == [17, 17, 16]
     assert result.row.repeats == 50
     assert result.row.loops > 1
+    assert result.row.yardstick_s > 0
     assert result.row.time_min_s <= result.row.time_median_s <= result.row.time_max_s
 
 

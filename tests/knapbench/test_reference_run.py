@@ -1,0 +1,96 @@
+"""The committed results, and the figures that the README and the docs take from them."""
+
+import gzip
+import re
+from pathlib import Path
+
+import pytest
+
+from knapbench.harness.claims import judge_claims, write_claims
+from knapbench.harness.results import Results
+from knapbench.harness.summaries import solvers_summary
+from knapbench.harness.targets import measure_targets
+from knapbench.instances.quantities import format_seconds
+from knapbench.plots import tradeoff
+
+ROOT = Path(__file__).parents[2]
+FOLDER = ROOT / "results"
+README = (ROOT / "README.md").read_text()
+
+
+@pytest.fixture(scope="module")
+def results():
+    return Results.read_existing(FOLDER)
+
+
+def cells(line):
+    return [cell.strip(" `") for cell in line.split("|")[1:-1]]
+
+
+def test_the_committed_verdicts_follow_from_the_committed_rows(results, tmp_path):
+    write_claims(tmp_path, judge_claims(results))
+    assert (tmp_path / "claims.csv").read_text() == (FOLDER / "claims.csv").read_text()
+
+
+def test_the_readmes_verdicts_and_their_figures_are_the_computed_ones(results):
+    table = {row[0]: row for row in map(cells, README.splitlines()) if len(row) == 5}
+    for verdict in judge_claims(results):
+        _, _, algorithm, pytorch, measured = table[verdict.claim.id]
+        assert (algorithm, pytorch) == (verdict.algorithm.verdict, verdict.pytorch.verdict)
+        numbers = r"\d+(?:[.e]\d+)*"
+        computed = re.findall(numbers, f"{verdict.algorithm.figure} {verdict.pytorch.figure}")
+        assert set(re.findall(numbers, measured)) <= set(computed)
+
+
+def test_the_readmes_headline_figures_are_the_measured_ones(results):
+    def target(words):
+        return next(each.measured for each in measure_targets(results.runs) if words in each.what)
+
+    def largest(solver):
+        place = (solver, "activation", 2000, 3.8e8)
+        (row,) = (r for r in results.runs if (r.solver, r.family, r.n, r.capacity) == place)
+        assert row.proved
+        return format_seconds(row.time_median_s)
+
+    def over_budget(solver):
+        own = [row for row in results.gaps if (row.suite, row.solver) == ("models", solver)]
+        return f"{sum(bool(row.overshoot) for row in own)} of {len(own)}"
+
+    _, _, mean_change, worst_change, *_ = tradeoff.summary(FOLDER)[1][-1]
+    prose = " ".join(README.split())
+    for phrase in (
+        f"in {largest('exact')}, where `hirschberg-fast` takes {largest('hirschberg-fast')}",
+        f"{target('against ortools')} as fast as OR-Tools",
+        f"{target('4-byte')} the speed of PyTorch's, in {target('memory')} of its memory",
+        f"in {over_budget('torch-dp')} cases, and the paper's in {over_budget('torch-hirschberg')}",
+        f"on average {mean_change.removeprefix('-')} below",
+    ):
+        assert phrase in prose
+    assert float(worst_change.rstrip("%")) <= 0
+    over = {row.solver for row in [*results.runs, *results.gaps] if row.overshoot}
+    assert all(solver.startswith("torch-") for solver in over)
+
+
+def test_the_docs_table_of_solvers_is_the_measured_one(results):
+    documented = list(map(cells, (ROOT / "docs" / "solvers.md").read_text().splitlines()))
+    summary = solvers_summary(results.runs)
+    assert all(list(row) in documented for row in [summary.header, *summary.rows])
+
+
+def test_the_readmes_first_example_runs():
+    exec(re.search(r"```python\n(.*?)```", README, re.DOTALL)[1], {})
+
+
+def test_every_link_to_a_file_leads_to_one():
+    for page in [ROOT / "README.md", *(ROOT / "docs").glob("*.md")]:
+        for link in re.findall(r'(?:\]\(|src=")([\w./-]+)[#)"]', page.read_text()):
+            assert (page.parent / link).exists(), f"{page.name}: {link}"
+
+
+def test_the_run_is_small_from_clean_commits_and_names_no_path(results):
+    files = [path for path in FOLDER.rglob("*") if path.is_file()]
+    assert sum(path.stat().st_size for path in files) < 5e6
+    assert all(re.fullmatch("[0-9a-f]+", command["commit"]) for command in results.commands)
+    texts = [path.read_text() for path in files if path.suffix in (".csv", ".json", ".md")]
+    texts.append(gzip.decompress((FOLDER / "timings.pyperf.json.gz").read_bytes()).decode())
+    assert not any(re.search(r"(?<![\w.])/\w+/\w|hostname", text) for text in texts)
