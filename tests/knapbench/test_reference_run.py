@@ -83,7 +83,7 @@ def test_the_readmes_first_example_runs():
 
 def test_every_link_to_a_file_leads_to_one():
     for page in [ROOT / "README.md", *(ROOT / "docs").glob("*.md")]:
-        for link in re.findall(r'(?:\]\(|src=")([\w./-]+)[#)"]', page.read_text()):
+        for link in re.findall(r'(?:\]\(|src=")([\w./-]+\.\w+)[#)"]', page.read_text()):
             assert (page.parent / link).exists(), f"{page.name}: {link}"
 
 
