@@ -71,6 +71,8 @@ def _figure(
     figure, panels = panel_grid(len(slices))
     for axes, (held, own) in zip(panels, slices.items(), strict=True):
         axes.set(xscale="log", yscale="log", xlabel=axis.title, title=literal(held))
+        if len(places := set(map(axis.along, own))) == 1:  # matplotlib warns at a lone power of 10
+            axes.set_xlim(min(places) / 2, min(places) * 2)
         draw(axes, own, axis)
         label_ticks(
             axes.xaxis, short if axis is CAPACITY else "{:,.0f}".format, map(axis.along, own)

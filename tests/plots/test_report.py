@@ -2,7 +2,7 @@ import shutil
 import xml.etree.ElementTree as ET
 
 import pytest
-from driving import read_csv, row
+from driving import read_csv, results, row
 
 from knapbench.harness.tables import GAP_COLUMNS, RUN_COLUMNS, write_rows
 from knapbench.plots.figures import FIGURES
@@ -128,3 +128,15 @@ def test_failed_skipped_and_unstable_rows_each_stand_out(page):
 def test_the_page_does_not_scroll_sideways_on_a_phone(page):
     page.set_viewport_size({"width": 360, "height": 740})
     assert page.evaluate("document.documentElement.scrollWidth") <= 360
+
+
+@pytest.mark.filterwarnings("error::UserWarning")
+@pytest.mark.parametrize("sizes", [(100,), (100, 500)])
+@pytest.mark.parametrize("capacity", [10**3, 10**4, 10**5, 14 * 10**7])
+def test_an_axis_with_one_value_draws_without_a_warning(sizes, capacity):
+    spread = {"time_q1_s": 0.9, "time_q3_s": 1.2, "time_median_s": 1.0}
+    runs = [
+        row(name, n, capacity=capacity, **spread) for name in ("dp", "hirschberg") for n in sizes
+    ]
+    for name in ("time_vs_n", "time_vs_capacity", "speedup"):
+        assert FIGURES[name](results(runs)) is not None
