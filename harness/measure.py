@@ -124,10 +124,11 @@ class _Measurement:
     def _time_process(
         self, child: Child, first: FirstCall, count: int, share_s: float
     ) -> ProcessTimings:
-        counted = self._settings.counts_first_call(first.seconds)
-        values, loops = ([first.seconds], 1) if counted else ([], self._loops(child, first))
-        if counted:
+        if self._settings.counts_first_call(first.seconds):
+            values, loops, warm_up_s = [first.seconds], 1, None
             self._usage += first.usage
+        else:
+            values, loops, warm_up_s = [], self._loops(child, first), rounded(first.seconds)
         self._time_yardstick(child)
         while not values or (len(values) < count and (sum(values) + values[-1]) * loops <= share_s):
             for_s = min(_BATCH_S, share_s - sum(values) * loops)
@@ -136,7 +137,6 @@ class _Measurement:
             self._usage += usage
             self._time_yardstick(child)
         self._spent_s += sum(values) * loops
-        warm_up_s = None if counted else rounded(first.seconds)
         return ProcessTimings([rounded(value) for value in values], loops, warm_up_s)
 
     def _time_yardstick(self, child: Child) -> None:

@@ -157,12 +157,13 @@ def throughput_summary(rows: Sequence[Row]) -> Summary:
             f"{row.cell_updates / (2 * row.n * row.capacity):.2f}",
             f"{row.cell_updates / seconds(row) / 1e9:.3g}",
             f"{format_bytes(row.bandwidth_bytes_per_s)}/s",
-            f"{row.bytes_moved / seconds(row) / row.bandwidth_bytes_per_s:.0%}"
-            if row.bytes_moved
-            else "",
+            f"{row.bytes_moved / seconds(row) / row.bandwidth_bytes_per_s:.0%}",
         )
         for row in timed(rows)
-        if row.cell_updates and row.bandwidth_bytes_per_s and row.capacity >= 1e8
+        if row.cell_updates
+        and row.bytes_moved
+        and row.bandwidth_bytes_per_s
+        and row.capacity >= 1e8
     ]
     header = (
         "solver",

@@ -2,9 +2,9 @@
 
 import gzip
 import re
-from pathlib import Path
 
 import pytest
+from driving import ROOT, python_blocks
 
 from knapbench.harness.claims import judge_claims, write_claims
 from knapbench.harness.results import Results
@@ -13,7 +13,6 @@ from knapbench.harness.targets import measure_targets
 from knapbench.instances.quantities import format_seconds
 from knapbench.plots import tradeoff
 
-ROOT = Path(__file__).parents[2]
 FOLDER = ROOT / "results"
 README = (ROOT / "README.md").read_text()
 
@@ -78,7 +77,7 @@ def test_the_docs_table_of_solvers_is_the_measured_one(results):
 
 
 def test_the_readmes_first_example_runs():
-    exec(re.search(r"```python\n(.*?)```", README, re.DOTALL)[1], {})
+    exec(python_blocks("README.md")[0], {})
 
 
 def test_every_link_to_a_file_leads_to_one():

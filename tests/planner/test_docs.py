@@ -1,7 +1,7 @@
 import runpy
 
 import pytest
-from planner_toys import python_blocks
+from driving import python_blocks
 
 
 def run_script(code, folder):
@@ -10,12 +10,12 @@ def run_script(code, folder):
 
 
 def test_the_guides_example_runs(capsys, tmp_path):
-    scope = run_script(python_blocks("planner.md")[0], tmp_path)
+    scope = run_script(python_blocks("docs/planner.md")[0], tmp_path)
     assert scope["planning"].plans[0].predicted_peak_bytes <= 12 * 2**20
     assert "predicted peak" in capsys.readouterr().out
 
 
-SET_UP, *REPRODUCERS = python_blocks("pytorch-faults.md")
+SET_UP, *REPRODUCERS = python_blocks("docs/pytorch-faults.md")
 
 
 @pytest.mark.parametrize("reproducer", REPRODUCERS, ids=range(len(REPRODUCERS)))

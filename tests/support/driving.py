@@ -1,6 +1,7 @@
-"""Running the command line as a user does, and making rows by hand."""
+"""Running the command line as a user does, reading the docs' examples, and making rows by hand."""
 
 import csv
+import re
 import subprocess
 import sys
 import time
@@ -11,6 +12,7 @@ import psutil
 from knapbench.harness.results import Results
 from knapbench.harness.rows import Row
 
+ROOT = Path(__file__).parents[2]
 KNAPBENCH = [sys.executable, "-P", "-m", "knapbench"]
 UNRULY = str(Path(__file__).with_name("unruly.py"))
 QUICK = [
@@ -47,6 +49,10 @@ def start(*arguments):
 def read_csv(path):
     with path.open(newline="", encoding="utf-8") as file:
         return list(csv.DictReader(file))
+
+
+def python_blocks(page):
+    return re.findall(r"```python\n(.*?)```", (ROOT / page).read_text(), re.DOTALL)
 
 
 def wait_until(condition, seconds=120):

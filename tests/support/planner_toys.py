@@ -1,16 +1,12 @@
 """Tiny models for the planner's tests. `gated` and `chain` also serve as file.py:function."""
 
-import re
 from itertools import pairwise
-from pathlib import Path
 
 import torch
 from torch import nn
 
 from knapbench.planner.models import Workload
 from knapbench.planner.steps import Step
-
-DOCS = Path(__file__).resolve().parents[2] / "docs"
 
 
 class GatedBlock(nn.Module):
@@ -83,7 +79,3 @@ def gradients(model, call, batch):
     torch.manual_seed(1)
     call(batch).float().square().mean().backward()
     return [each.grad for each in model.parameters()]
-
-
-def python_blocks(page):
-    return re.findall(r"```python\n(.*?)```", (DOCS / page).read_text(), re.DOTALL)
