@@ -3,9 +3,14 @@
 from __future__ import annotations
 
 import contextlib
+import time
 from pathlib import Path
 
 import psutil
+
+# Finding a process's shared pages walks its page table, which takes tens of milliseconds a gigabyte
+# and stalls its own allocations. So that gets at most this share of the time.
+_WALKING_SHARE = 0.005
 
 
 class ProcessTree:
@@ -15,6 +20,7 @@ class ProcessTree:
         self._supervisor = psutil.Process(supervisor_pid)
         self._members: list[psutil.Process] = []
         self._newest_pid: str | None = None
+        self._shared: dict[psutil.Process, tuple[int, float]] = {}  # bytes, and until when
 
     def resident_bytes(self) -> tuple[int, int]:
         """The worker's resident size, and its descendants' less the pages that they share."""
@@ -25,8 +31,16 @@ class ProcessTree:
                 if place == 0:
                     own = process.memory_info().rss
                 else:
-                    children += process.memory_full_info().uss
+                    children += max(process.memory_info().rss - self._shared_bytes(process), 0)
         return own, children
+
+    def _shared_bytes(self, process: psutil.Process) -> int:
+        shared, good_until = self._shared.get(process, (0, 0.0))
+        if time.monotonic() >= good_until:
+            began_s, pages = time.thread_time(), process.memory_full_info()
+            shared, walk_s = pages.rss - pages.uss, time.thread_time() - began_s
+            self._shared[process] = shared, time.monotonic() + walk_s / _WALKING_SHARE
+        return shared
 
     def send_signal(self, number: int) -> None:
         self._refresh()
@@ -42,6 +56,7 @@ class ProcessTree:
             with contextlib.suppress(psutil.Error):
                 found = self._supervisor.children(recursive=True)
                 self._members = sorted(found, key=lambda each: (each.create_time(), each.pid))
+                self._shared = {each: self._shared[each] for each in self._shared.keys() & found}
 
 
 def _newest_pid() -> str | None:
