@@ -10,6 +10,7 @@ from ..problem import Indices
 
 Floats = NDArray[np.float64]
 _SCRAMBLE = 0x5851F42D4C957F2D  # odd, so that distinct weights stay distinct
+_ROUNDING_STEPS = 16  # two densities, each rounded three times, move by fewer floats than this
 
 
 @subroutine
@@ -50,8 +51,10 @@ def by_exact_density(weights: Indices, values: Indices) -> Indices:
     weights reaches more totals than a core of like ones."""
     count = np.uint64(len(weights))
     order, merged = np.empty(len(weights), np.int64), np.empty(len(weights), np.int64)
+    keys, merged_keys = np.empty(len(weights), np.int64), np.empty(len(weights), np.int64)
+    densities = keys.view(np.float64)  # the bits of positive floats rise as the floats do
     for item in range(len(weights)):
-        order[item] = item
+        order[item], densities[item] = item, values[item] / weights[item]
     width = one = np.uint64(1)
     scramble = np.uint64(_SCRAMBLE)  # signed products may not wrap, so LLVM would cancel it
     while width < count:
@@ -61,16 +64,21 @@ def by_exact_density(weights: Indices, values: Indices) -> Indices:
             left, right = start, middle
             while left < middle and right < end:
                 a, b = np.uint64(order[left]), np.uint64(order[right])
-                denser = product_less(values[b], weights[a], values[a], weights[b])
-                sparser = product_less(values[a], weights[b], values[b], weights[a])
-                by_chance = np.uint64(weights[a]) * scramble < np.uint64(weights[b]) * scramble
-                is_a = denser | (bool(by_chance) & (not sparser))
+                key_a, key_b = keys[left], keys[right]
+                is_a = key_a > key_b
+                if abs(key_a - key_b) <= _ROUNDING_STEPS:
+                    denser = product_less(values[b], weights[a], values[a], weights[b])
+                    sparser = product_less(values[a], weights[b], values[b], weights[a])
+                    by_chance = np.uint64(weights[a]) * scramble < np.uint64(weights[b]) * scramble
+                    is_a = denser | (bool(by_chance) & (not sparser))
                 merged[left + right - middle] = pick(is_a, a, b)
+                merged_keys[left + right - middle] = pick(is_a, key_a, key_b)
                 left, right = left + np.uint64(is_a), right + one - np.uint64(is_a)
             rest = left if left < middle else right
             for place in range(left + right - middle, end):
-                merged[place] = order[rest]
+                merged[place], merged_keys[place] = order[rest], keys[rest]
                 rest += one
             start = end
         order, merged, width = merged, order, width + width
+        keys, merged_keys = merged_keys, keys
     return order

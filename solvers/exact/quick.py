@@ -69,32 +69,27 @@ def attempt(
     most_loss = min(first_gap, 2 * _FIRST_ITEMS * sampled * stride / count / count)
     near = _at_most(losses, most_loss)
     while most_work > 0:
-        settled_weight, settled_value = weight, value
-        near_weights, near_values = np.empty(len(near), np.int64), np.empty(len(near), np.int64)
-        for place, item in enumerate(near):
-            near_weights[place], near_values[place] = weights[item], values[item]
-            settled_weight -= taken[item] * weights[item]
-            settled_value -= taken[item] * values[item]
+        near_weights, near_values, room, known = near_part(weights, values, capacity, taken, near)
+        settled_value = value - known
         kinds = group_equal(near_weights, near_values)
         if len(kinds[1]) > _MOST_KINDS:
             break
-        pieces = bundle(kinds[0], kinds[1], kinds[2], kinds[3], capacity - settled_weight)
+        pieces = bundle(kinds[0], kinds[1], kinds[2], kinds[3], room)
         slack = int(tolerance * (settled_value + pieces.greedy_value))
         promising = first_value + first_gap - 2 * most_loss - settled_value
-        known, items = value - settled_value, (weights, values, taken, near)
+        items = weights, values, taken, near
         searched_plan = _search(pieces, known, slack, promising, most_work, items)
         found, far_flip, is_finished, work = searched_plan
         if len(found):
-            weight, value = settled_weight, settled_value
+            value = settled_value
             for place, item in enumerate(near):
                 taken[item] = found[place]
-                weight += found[place] * weights[item]
                 value += found[place] * values[item]
         if far_flip >= 0:
             value += -values[far_flip] if taken[far_flip] else values[far_flip]
             taken[far_flip] = not taken[far_flip]
         gap = first_gap - (value - first_value)
-        if is_finished and gap - slack - 1 <= most_loss:
+        if gap < slack + 1 or (is_finished and gap - slack - 1 <= most_loss):
             return taken, value, near[:0]
         searched, near, most_loss = len(near), _at_most(losses, gap), gap
         if not is_finished:
@@ -103,6 +98,21 @@ def attempt(
             return taken, value, near[:0]
         most_work -= work
     return taken, value, _at_most(losses, first_gap - (value - first_value))
+
+
+@kernel
+def near_part(
+    weights: Indices, values: Indices, capacity: int, taken: Marks, near: Indices
+) -> tuple[Indices, Indices, int, int]:
+    """The near items' weights and values, the room that the plan leaves them, and their value."""
+    near_weights, near_values = np.empty(len(near), np.int64), np.empty(len(near), np.int64)
+    room, known = capacity, 0
+    for item in range(len(taken)):
+        room -= taken[item] * weights[item]
+    for place, item in enumerate(near):
+        near_weights[place], near_values[place] = weights[item], values[item]
+        room, known = room + taken[item] * weights[item], known + taken[item] * values[item]
+    return near_weights, near_values, room, known
 
 
 @subroutine

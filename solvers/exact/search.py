@@ -44,6 +44,8 @@ class Effort:
 
 USUAL_EFFORT = Effort()
 _GROWTH = 4
+_REPEATED = 3  # items to a piece
+_HEAD_START, _HEAD_START_STATES = 100, 5  # times the first round's work
 
 
 def find_plan(
@@ -61,9 +63,7 @@ def find_plan(
     if len(near) == 0:
         return taken.nonzero()[0], slack == 0, value + slack
 
-    near_weights, near_values, was_taken = weights[near], values[near], taken[near]
-    known = int(near_values @ was_taken)
-    room = capacity - int(np.add.reduce(weights * taken)) + int(near_weights @ was_taken)
+    near_weights, near_values, room, known = quick.near_part(weights, values, capacity, taken, near)
     with contextlib.closing(Resources(limits, thread_count(threads), effort.long_list)) as shared:
         part = near_weights, near_values, room, known, slack, effort.most_work
         chosen, bound = _search_items(shared, effort, *part)
@@ -117,6 +117,9 @@ def _search_in_rounds(
     linear = Relaxation.linear(pieces)
     sides, work = [SideSearch(None, linear, best, resources)], effort.first_work
     search_part = partial(_search_items, resources, effort)
+    if _REPEATED * len(pieces.weights) <= len(pieces.kind_of_item):
+        # So few pieces are often all decided sooner than the other ideas could be set up.
+        sides[0].grow_core(_HEAD_START * work, _HEAD_START_STATES * work)
     exception_marks = clusters = None
     while not best.is_proved and resources.work < last_work:
         bounds_work = int(work * effort.bounds_share)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import sys
 
 from ..limits import MemoryRefusedError
 from ..problem import Indices
@@ -44,18 +45,18 @@ class SideSearch:
         given = self.relaxation, sequence, self._best, self._resources
         return StateList(*given, free_pieces=free, rising_losses=rising_losses)
 
-    def grow_core(self, work: int) -> None:
+    def grow_core(self, work: int, most_states: int = sys.maxsize) -> None:
         """The *core* is the list over the pieces that are likeliest to be flipped."""
         if self.is_settled:
             return
         if self._core is None:
             sequence = self._open_pieces(self.relaxation.pieces.outward)
             if has_losses := self.relaxation.loss_unit > 0:
-                sequence = sequence[self.relaxation.losses[sequence].argsort(kind="stable")]
+                sequence = self.relaxation.by_rising_loss(sequence)
             given = self.relaxation, sequence, self._best, self._resources
             self._core = StateList(*given, rising_losses=has_losses)
         try:
-            self._core.grow(work)
+            self._core.grow(work, most_states)
         except MemoryRefusedError:
             self.is_out_of_memory = True
         self._is_exhausted = self._core.is_finished

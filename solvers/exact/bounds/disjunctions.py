@@ -38,7 +38,7 @@ class Disjunctions:
         self._gap_parts = 2  # a disjunction must close one part in so many of the gap
         self.last_rejected: LinearProgram | None = None  # a side whose bound was too high
         # What the higher side's bound is known not to be under.
-        self._at_least = dict.fromkeys(choices if len(program.rows) < MOST_ROWS else [], 0.0)
+        self._at_least = dict.fromkeys(choices if len(program.limits) < MOST_ROWS else [], 0.0)
 
     def tighter_sides(self, bound: int, best: Incumbent, work: int) -> list[Side] | None:
         """The open sides of a disjunction that closes enough of the gap, if `work` finds one."""

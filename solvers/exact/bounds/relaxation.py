@@ -14,14 +14,16 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ...jit import kernel, product_less
-from ...problem import INT64_MAX, Amounts, Indices
+from ...problem import INT64_MAX, Indices
 from ..incumbent import LazyPlan
+from ..ordering import Floats
 from ..pieces import Pieces
 from ..states import steps
+from ..states.steps import Table
 from .simplex import LinearProgram
 
-_LOSS_STEPS = 2.0**48  # between the bound and the best plan, when the relaxation is made
-_TIED = 2**24  # a loss of fewer steps is the noise of costs that were floats
+_LOSS_STEPS = 2**48  # between the bound and the best plan, when the relaxation is made
+_TIED = 2.0**-24  # a loss of a smaller share of that is the noise of costs that were floats
 
 
 @dataclass(frozen=True, eq=False)
@@ -45,17 +47,23 @@ class Relaxation:
     def lagrangian(cls, pieces: Pieces, program: LinearProgram, wanted: int) -> Relaxation:
         """For the plans that keep all of this program's constraints."""
         multipliers, scale = program.exact_multipliers()
-        terms = zip(program.rows, (-each for each in multipliers), strict=True)
-        reduced = _exact_sum(((pieces.values, scale), *terms))
+        factors = [scale, *(-each for each in multipliers)]
+        reduced, surplus = _reduced_values(program.columns, factors)
         allowed = sum(each * limit for each, limit in zip(multipliers, program.limits, strict=True))
-        bound, rest = divmod(allowed + int(np.maximum(reduced, 0).sum()), scale)
-        unit = _LOSS_STEPS / (max(bound - wanted, 0) + 1)
-        gains = reduced.astype(np.float64) * (unit / scale * (1 - 1e-14))
-        losses = np.minimum(np.abs(gains), 2 * _LOSS_STEPS).astype(np.int64)
-        # A piece that ties stays as the greedy plan has it.
-        losses[losses < _TIED] = 0
-        gains[: pieces.break_piece] += 2 * _TIED * (losses[: pieces.break_piece] == 0)
-        return cls(pieces, bound, np.where(gains >= _TIED, -1, 1), losses, unit, rest / scale)
+        bound, rest = divmod(allowed + surplus, scale)
+        # Few enough that `by_rising_loss` can keep a loss and a place in one integer.
+        loss_steps = float(min(_LOSS_STEPS, 2**60 // len(reduced)))
+        unit = loss_steps / (max(bound - wanted, 0) + 1)
+        per_step = unit / scale * (1 - 1e-14)
+        signs, losses = _signs_and_losses(reduced, per_step, loss_steps, pieces.break_piece)
+        return cls(pieces, bound, signs, losses, unit, rest / scale)
+
+    def by_rising_loss(self, among: Indices) -> Indices:
+        """Ties keep their order. NumPy sorts plain integers several times as fast as stably."""
+        keys = self.losses[among] * len(among)
+        keys += np.arange(len(among))
+        keys.sort()
+        return among[keys % max(len(among), 1)]
 
     def worth_flipping(self, among: Indices, wanted: int) -> Indices:
         """The pieces that a plan worth `wanted` might flip."""
@@ -72,9 +80,7 @@ class Relaxation:
 
         return kinds
 
-    def start_list(
-        self, is_free: NDArray[np.bool_], states: steps.Table
-    ) -> tuple[steps.Progress, steps.Table]:
+    def start_list(self, is_free: NDArray[np.bool_], states: Table) -> tuple[steps.Progress, Table]:
         progress, free = steps.start(self.pieces, self.signs, self.losses, is_free, states)
         now = progress[0]
         now["bound"], now["bound_fraction"] = self.bound, self.bound_fraction
@@ -82,16 +88,44 @@ class Relaxation:
         return progress, free
 
 
-def _exact_sum(terms: tuple[tuple[Indices, int], ...]) -> Amounts:
-    """Arrays times their factors, in Python's integers if even the total could exceed 63 bits."""
-    reach = sum(
-        (max(amounts.item(amounts.argmax()), -amounts.item(amounts.argmin()), 1)) * abs(factor)
-        for amounts, factor in terms
-    )
-    kind = np.int64 if reach * len(terms[0][0]) <= INT64_MAX else object
-    first, *others = (amounts.astype(kind, copy=False) * factor for amounts, factor in terms)
-    total: Amounts = sum(others, first)
-    return total
+def _reduced_values(columns: Table, factors: list[int]) -> tuple[Floats, int]:
+    """`factors @ columns`, each rounded once, and the exact sum of those above 0."""
+    if max(map(abs, factors)) <= INT64_MAX:
+        reduced, surplus = _narrow_reduced_values(columns, np.array(factors, np.int64))
+        if surplus >= 0:
+            return reduced, surplus
+    exact = np.array(factors, object) @ columns.astype(object)
+    return exact.astype(np.float64), int(np.maximum(exact, 0).sum())
+
+
+@kernel
+def _narrow_reduced_values(columns: Table, factors: Indices) -> tuple[Floats, int]:
+    """The sum is -1 where 64 bits may not be enough."""
+    count, reach = columns.shape[1], 0.0
+    exact = np.zeros(count, np.int64)
+    for row in range(len(factors)):
+        amounts, factor, largest = columns[row], factors[row], 0
+        for piece in range(count):
+            exact[piece] += factor * amounts[piece]
+            largest = max(largest, abs(amounts[piece]))
+        reach += abs(float(factor)) * largest * count
+    reduced, surplus = np.empty(count, np.float64), 0
+    for piece in range(count):
+        reduced[piece], surplus = exact[piece], surplus + max(exact[piece], 0)
+    return reduced, surplus if reach < 2.0**62 else -1
+
+
+@kernel
+def _signs_and_losses(
+    reduced: Floats, per_step: float, loss_steps: float, break_piece: int
+) -> tuple[Indices, Indices]:
+    signs, losses = np.empty(len(reduced), np.int64), np.empty(len(reduced), np.int64)
+    for piece in range(len(reduced)):
+        loss = min(abs(reduced[piece]) * per_step, 2 * loss_steps)
+        is_tied = loss < _TIED * loss_steps  # it then stays as the greedy plan has it
+        is_taken = piece < break_piece if is_tied else reduced[piece] > 0
+        signs[piece], losses[piece] = 1 - 2 * is_taken, 0 if is_tied else int(loss)
+    return signs, losses
 
 
 @kernel

@@ -10,12 +10,12 @@ from __future__ import annotations
 from dataclasses import dataclass
 
 import numpy as np
-from numpy.typing import NDArray
 
 from ...jit import int64, kernel, subroutine
 from ...problem import Indices
 from ..ordering import Floats, break_density
 from ..pieces import Pieces
+from ..states.steps import Table
 
 MOST_ROWS = 5
 _MOST_PIVOTS = 30
@@ -27,56 +27,43 @@ _TINY = 1e-9
 class LinearProgram:
     """The most value with `rows @ taken <= limits`, where a share of a piece may be taken.
 
-    The first row is the weights. Columns are the pieces, and then each row's slack.
+    The first row is the weights. The tableau's columns are the pieces, and then each row's slack.
     """
 
-    values: Indices
-    rows: tuple[Indices, ...]
+    columns: Table  # for each piece, its value and then its amount in each row
     limits: tuple[int, ...]
-    tableau: Floats  # the reduced values, and then a row for each of `rows`
+    tableau: Floats  # the reduced values, and then one row for each constraint
     basis: Indices  # each row's basic column
     taken: Floats
     bound: float  # true, whatever the rounding
 
     @classmethod
     def of(cls, pieces: Pieces) -> LinearProgram:
-        count, cut = len(pieces.weights), pieces.break_piece
-        tableau, taken = np.zeros((2, count + MOST_ROWS)), np.zeros(count + MOST_ROWS)
-        tableau[0, :count], tableau[1, :count], tableau[1, count] = pieces.values, pieces.weights, 1
-        _pivot(tableau, 1, cut)
-        taken[:cut], taken[cut] = 1, pieces.room / pieces.weights[cut]
-        basis = np.array([cut], np.int64)
-        return cls(
-            pieces.values, (pieces.weights,), (pieces.capacity,), tableau, basis, taken, np.inf
-        )
+        fraction = pieces.room / pieces.weights.item(pieces.break_piece)
+        given = pieces.values, pieces.weights, pieces.break_piece, fraction
+        columns, tableau, basis, taken = _first_program(*given)
+        return cls(columns, (pieces.capacity,), tableau, basis, taken, np.inf)
 
     def with_row(self, counts: Indices, most: int, wanted: int) -> LinearProgram:
-        rows, limits = (*self.rows, counts), (*self.limits, most)
-        # The new row's slack is basic, and negative if the row is violated.
-        slack, taken = len(counts) + len(self.rows), self.taken.copy()
-        tableau = np.zeros((len(rows) + 1, len(taken)))
-        tableau[:-1], tableau[-1, : len(counts)], tableau[-1, slack] = self.tableau, counts, 1
-        taken[slack] = most - np.add.reduce(tableau[-1] * taken)
-        for row, column in enumerate(self.basis.tolist(), 1):
-            tableau[-1] -= tableau[-1, column] * tableau[row]
-        basis = np.array([*self.basis, slack], np.int64)
-        _restore_feasibility(tableau, basis, taken, float(wanted))
-        bound = _true_bound(tableau[0], self.values, np.array(rows), np.array(limits, np.int64))
-        return LinearProgram(self.values, rows, limits, tableau, basis, taken, bound)
+        limits = (*self.limits, most)
+        given = self.columns, self.tableau, self.basis, self.taken
+        row = counts, np.array(limits, np.int64), float(wanted)
+        columns, tableau, basis, taken, bound = _with_row(*given, *row)
+        return LinearProgram(columns, limits, tableau, basis, taken, bound)
 
     def exact_multipliers(self) -> tuple[list[int], int]:
         """Numerators and their denominator, at which basic columns have no reduced value."""
-        count, size = len(self.values), len(self.rows)
+        count, size = self.columns.shape[1], len(self.limits)
         equations = [
-            [each.item(column) for each in (*self.rows, self.values)]
+            self.columns[:, column].tolist()
             if column < count
-            else [int(row == column - count) for row in range(size + 1)]
+            else [int(row == 1 + column - count) for row in range(size + 1)]
             for column in self.basis.tolist()
         ]
         # Cramer's rule.
         *numerators, scale = (
             _determinant(
-                [[each[-1 if at == row else at] for at in range(size)] for each in equations]
+                [[each[0 if at == row else at + 1] for at in range(size)] for each in equations]
             )
             for row in range(size + 1)
         )
@@ -88,11 +75,65 @@ def _determinant(matrix: list[list[int]]) -> int:
     first, *rest = matrix
     if not rest:
         return first[0]
+    if len(rest) == 1:
+        return first[0] * rest[0][1] - first[1] * rest[0][0]
     minors = (_determinant([row[:at] + row[at + 1 :] for row in rest]) for at in range(len(first)))
     return sum(-first[at] * each if at % 2 else first[at] * each for at, each in enumerate(minors))
 
 
 @kernel
+def _first_program(
+    values: Indices, weights: Indices, cut: int, fraction: float
+) -> tuple[Table, Floats, Indices, Floats]:
+    count = len(values)
+    columns, basis = np.empty((2, count), np.int64), np.empty(1, np.int64)
+    tableau, taken = np.zeros((2, count + MOST_ROWS)), np.zeros(count + MOST_ROWS)
+    for piece in range(count):
+        columns[0, piece], columns[1, piece] = values[piece], weights[piece]
+        tableau[0, piece], tableau[1, piece] = values[piece], weights[piece]
+        taken[piece] = piece < cut
+    tableau[1, count], taken[cut], basis[0] = 1, fraction, cut
+    _pivot(tableau, int64(1), cut)
+    return columns, tableau, basis, taken
+
+
+@kernel
+def _with_row(
+    old_columns: Table,
+    old_tableau: Floats,
+    old_basis: Indices,
+    old_taken: Floats,
+    counts: Indices,
+    limits: Indices,
+    wanted: float,
+) -> tuple[Table, Floats, Indices, Floats, float]:
+    count, last, taken = len(counts), len(limits), old_taken.copy()
+    columns, basis = np.empty((last + 1, count), np.int64), np.empty(last, np.int64)
+    tableau = np.zeros((last + 1, len(taken)))
+    for row in range(last):
+        amounts, old_amounts = columns[row], old_columns[row]
+        for piece in range(count):
+            amounts[piece] = old_amounts[piece]
+        entries, old_entries = tableau[row], old_tableau[row]
+        for column in range(len(taken)):
+            entries[column] = old_entries[column]
+    added, total = tableau[last], 0.0
+    for piece in range(count):
+        columns[last, piece], added[piece] = counts[piece], counts[piece]
+        total += counts[piece] * taken[piece]
+    # The new row's slack is basic, and negative if the row is violated.
+    basis[last - 1] = slack = count + last - 1
+    added[slack], taken[slack] = 1, limits[last - 1] - total
+    for row in range(1, last):
+        basis[row - 1] = old_basis[row - 1]
+        factor, basic_row = added[basis[row - 1]], tableau[row]
+        for column in range(len(taken)):
+            added[column] -= factor * basic_row[column]
+    _restore_feasibility(tableau, basis, taken, wanted)
+    return columns, tableau, basis, taken, _true_bound(tableau[0], columns, limits)
+
+
+@subroutine
 def _pivot(tableau: Floats, row: int, column: int) -> None:
     pivot_row, inverse = tableau[row], 1 / tableau[row, column]
     for at in range(len(pivot_row)):
@@ -104,7 +145,7 @@ def _pivot(tableau: Floats, row: int, column: int) -> None:
         changed[column] = other == row
 
 
-@kernel
+@subroutine
 def _restore_feasibility(tableau: Floats, basis: Indices, taken: Floats, wanted: float) -> None:
     """Pivot until every basic column is within its limits, or none can be."""
     count, reduced = len(taken) - MOST_ROWS, tableau[0]
@@ -158,20 +199,19 @@ def _move(tableau: Floats, basis: Indices, taken: Floats, column: int, change: f
         taken[basis[at]] -= change * tableau[at + 1, column]
 
 
-@kernel
-def _true_bound(
-    reduced: Floats, values: Indices, rows: NDArray[np.int64], limits: Indices
-) -> float:
+@subroutine
+def _true_bound(reduced: Floats, columns: Table, limits: Indices) -> float:
     """The Lagrangian bound at the multipliers in `reduced`, plus more than rounding can take."""
-    count = len(values)
+    count = columns.shape[1]
+    gains, sizes = np.zeros(count), np.zeros(count)
     bound = magnitude = 0.0
-    for row in range(len(rows)):
-        term = max(-reduced[count + row], 0.0) * limits[row]
+    for row in range(len(columns)):
+        amounts, price = columns[row], max(-reduced[count + row - 1], 0.0) if row else -1.0
+        for piece in range(count):
+            gains[piece] -= price * amounts[piece]
+            sizes[piece] += abs(price * amounts[piece])
+        term = price * limits[row - 1] if row else 0.0
         bound, magnitude = bound + term, magnitude + abs(term)
     for piece in range(count):
-        gain = size = float(values[piece])
-        for row in range(len(rows)):
-            term = max(-reduced[count + row], 0.0) * rows[row, piece]
-            gain, size = gain - term, size + abs(term)
-        bound, magnitude = bound + max(gain, 0.0), magnitude + size
+        bound, magnitude = bound + max(gains[piece], 0.0), magnitude + sizes[piece]
     return bound + 3e-16 * (count + 16) * magnitude

@@ -53,10 +53,11 @@ def start(
     now.break_piece, now.capacity = pieces.break_piece, pieces.capacity
     now.greedy_weight, now.greedy_value = pieces.greedy_weight, pieces.greedy_value
     free = np.zeros((count + 1, 6), np.int64)
-    now.count, now.cut, previous = 1, count, -1
-    base_weight = base_value = 0
+    cut, previous = count, -1
+    weights, values, break_piece = pieces.weights, pieces.values, pieces.break_piece
+    base_weight = base_value = added_weight = added_value = 0
     for piece in range(count):
-        weight, value, in_base = pieces.weights[piece], pieces.values[piece], signs[piece] < 0
+        weight, value, in_base = weights[piece], values[piece], signs[piece] < 0
         base_weight, base_value = base_weight + in_base * weight, base_value + in_base * value
         free[piece, WEIGHT], free[piece, VALUE] = weight, value
         if is_free[piece]:
@@ -65,11 +66,10 @@ def start(
             if previous >= 0:
                 free[previous, _NEXT] = piece
             previous = piece
-            change = int(piece < pieces.break_piece) - int(in_base)
-            now.added_weight += change * weight
-            now.added_value += change * value
-            if piece >= pieces.break_piece:
-                now.cut = min(now.cut, piece)
+            change = int(piece < break_piece) - int(in_base)
+            added_weight, added_value = added_weight + change * weight, added_value + change * value
+            cut = min(cut, piece if piece >= break_piece else count)
+    now.count, now.cut, now.added_weight, now.added_value = 1, cut, added_weight, added_value
     # Past the last piece, more room gains nothing.
     free[count, WEIGHT], free[count, _PREVIOUS] = 1, previous
     states[0, WEIGHT], states[0, VALUE] = base_weight, base_value
