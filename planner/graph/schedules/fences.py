@@ -13,7 +13,7 @@ from dataclasses import dataclass
 
 import numpy as np
 import torch
-from torch.fx import Node
+from torch.fx import Graph, Node
 
 from knapbench.planner import torch_private as private
 from knapbench.planner.graph.liveness import KERNEL, POINTWISE
@@ -45,6 +45,20 @@ def add_fences(forward: list[EmittedStep], backward: list[EmittedStep]) -> None:
     limit = (1 + _NEGLIGIBLE) * live_bytes.max()
     _fence_pass(forward, live_bytes[: len(forward)], limit)
     _fence_pass(backward, live_bytes[len(forward) :], limit)
+
+
+def keep_products_in_place(graph: Graph) -> None:
+    """Inductor turns a + b @ c into one operator at the place of the sum, which keeps b and c alive
+    until then. For tied weights that is the whole backward pass. Two views hide the product."""
+    aten = torch.ops.aten
+    for total in graph.find_nodes(op="call_function", target=aten.add.Tensor):
+        for product in (each for each in total.all_input_nodes if each.target is aten.mm.default):
+            with graph.inserting_before(total):
+                raised = graph.call_function(aten.unsqueeze.default, (product, 0))
+                hidden = graph.call_function(aten.squeeze.dim, (raised, 0))
+            value = product.meta["val"]
+            raised.meta["val"], hidden.meta["val"] = value.unsqueeze(0), value
+            total.replace_input_with(product, hidden)
 
 
 def _fence_pass(steps: list[EmittedStep], live_bytes: Ints, limit: float) -> None:

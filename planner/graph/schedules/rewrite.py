@@ -16,7 +16,7 @@ from knapbench.planner.graph.liveness import KERNEL, POINTWISE, TANGENT
 from knapbench.planner.graph.plan import GraphPlan
 from knapbench.planner.graph.purity import Purity, only_updates_statistics, running_statistics
 
-from .fences import EmittedStep, add_fences
+from .fences import EmittedStep, add_fences, keep_products_in_place
 
 
 def rewrite(graph: JointGraph, plan: GraphPlan) -> list[Node]:
@@ -35,6 +35,7 @@ def rewrite(graph: JointGraph, plan: GraphPlan) -> list[Node]:
     for node, copy in builder.first_copy.items():
         copy.name = node.name
     if graph.fused:
+        keep_products_in_place(output.graph)
         add_fences(forward, backward)
     read = {node for step in backward for node in step.reads} | {*builder.states.values()}
     return [node for node in output.graph.nodes if node in read and node not in builder.in_backward]
