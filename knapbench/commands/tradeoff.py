@@ -56,6 +56,9 @@ def command(
         bool, typer.Option("--measure", help="Run real steps, each plan in a fresh process.")
     ] = False,
     repeats: Annotated[int, typer.Option(metavar="N", help="Timed steps for each plan.")] = 7,
+    trials: Annotated[
+        int, typer.Option(metavar="N", help="The most plans that are tried for each peak.")
+    ] = 8,
     jobs: Annotated[
         int, typer.Option(metavar="N", help="Processes at once; above 1, step times are rough.")
     ] = 1,
@@ -82,8 +85,8 @@ def command(
     from knapbench.planner.tradeoff.request import SOLVERS, Request
     from knapbench.planner.tradeoff.run import FAILED, run
 
-    if min(repeats, jobs) < 1:
-        raise InputError("--repeats and --jobs must be at least 1")
+    if min(repeats, trials, jobs) < 1:
+        raise InputError("--repeats, --trials and --jobs must be at least 1")
     limit_bytes = None if memory_limit is None else parse_bytes(memory_limit, "--memory-limit")
     if not timeout > 0 or limit_bytes == 0:
         raise InputError("--timeout and --memory-limit must be above 0")
@@ -96,6 +99,7 @@ def command(
         peaks=tuple(dict.fromkeys(map(_peak, _split(peak)))),
         measure=measure,
         repeats=repeats,
+        trials=trials,
         jobs=jobs,
         timeout_s=timeout,
         memory_limit_bytes=limit_bytes,

@@ -206,10 +206,11 @@ class Search:
         crashed = (each.plans for each in misses if each.peak_bytes == math.inf)
         ceilings = (sharing.peak_bytes(each) for each in crashed if sharing.covers(each))
         limit = min([budget_bytes, *(_DEVICE_SHARE * each for each in ceilings)])
-        shares = [1.0]
+        # A last trial that misses would cost one more compilation, to return to the best.
+        shares, is_last_trial = [1.0], len(self.trials) + 1 >= self._most_trials
         if len(misses) >= _MOST_MISSES:
             shares = [1 - doubt * (len(misses) - _MOST_MISSES) / 8]
-        elif self._may_exceed_budget():
+        elif self._may_exceed_budget() and not is_last_trial:
             # The last try goes furthest, so that a step which fits as it is recomputes nothing.
             steps = (1,) if len(misses) == _MOST_MISSES - 1 else (1 / 8, 1 / 4, 1 / 2, 1)
             shares += [1 + doubt * step for step in steps]

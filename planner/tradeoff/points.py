@@ -17,6 +17,7 @@ from knapbench.harness.results.tradeoff_rows import (
     LEAST_PEAK,
     PLANNER,
     RECIPES,
+    UNPLANNED,
     TradeoffRow,
 )
 from knapbench.planner import torch_private as private
@@ -71,7 +72,9 @@ def _plan_for(graph: JointGraph, point: TradeoffRow) -> GraphPlan:
     return graph.cuts.plan_of(baseline_cut(graph, point.solver, point.budget))
 
 
-def measure(source: Source, point: TradeoffRow, threads: int, repeats: int) -> dict[str, Any]:
+def measure(
+    source: Source, point: TradeoffRow, threads: int, repeats: int, trials: int
+) -> dict[str, Any]:
     """The fields of a point that a real step gives, or the `problem` that leaves it without one."""
     check_device(point.device)
     torch.set_num_threads(threads)
@@ -80,34 +83,38 @@ def measure(source: Source, point: TradeoffRow, threads: int, repeats: int) -> d
         with torch.device(point.device):
             workload = source.build()
         try:
-            fields = _measured(workload, point, repeats)
+            fields = _measured(workload, point, repeats, trials)
         except (NotApplicableError, PeakTooLowError) as error:
             fields = {"problem": str(error)}
     return fields | {"torch": str(torch.__version__)}
 
 
-def _measured(workload: Workload, point: TradeoffRow, repeats: int) -> dict[str, Any]:
+def _measured(workload: Workload, point: TradeoffRow, repeats: int, trials: int) -> dict[str, Any]:
     if point.solver in RECIPES:
-        return _readings(
-            MeasuredStep(workload, with_recipe(workload, point.solver, point.backend)), repeats
-        )
+        step = MeasuredStep(workload, with_recipe(workload, point.solver, point.backend))
+        step.run()
+        fields = _readings(step, repeats)
+        # A checkpoint keeps its inputs out of autograd's sight.
+        return fields if point.solver == UNPLANNED else fields | {"saved_bytes": None}
     step = MeasuredStep(workload, compiled(workload, point.backend))
     planning, fields = (
-        _fitted(workload, step, point) if point.asks_for_peak else (_budget(point), {})
+        _fitted(workload, step, point, trials) if point.asks_for_peak else (_budget(point), {})
     )
     # Every step is inside: a model that recompiles on its second call must keep its budget.
     with planning:
-        fields |= _readings(step, repeats) | {"saved_bytes": step.saved_bytes()}
+        if not point.asks_for_peak:  # `fit` leaves the step warm
+            step.run()
+        fields |= _readings(step, repeats)
     if point.peak_budget_bytes and fields["peak_bytes"] > point.peak_budget_bytes:
         fields["problem"] = "measured again, the fitted plan exceeds its peak budget"
     return fields
 
 
 def _fitted(
-    workload: Workload, step: MeasuredStep, point: TradeoffRow
+    workload: Workload, step: MeasuredStep, point: TradeoffRow, trials: int
 ) -> tuple[AbstractContextManager[object], dict[str, Any]]:
     peak = LEAST_PEAK if point.peak_budget_bytes is None else point.peak_budget_bytes
-    fitted = fit(workload.model, step.run, peak, cache=False, progress=False)
+    fitted = fit(workload.model, step.run, peak, trials=trials, cache=False, progress=False)
     return fitted, {
         "forward_flops": int(fitted.forward_flops),
         "recomputed_flops": int(fitted.recomputed_flops),
@@ -116,21 +123,31 @@ def _fitted(
 
 
 def _readings(step: MeasuredStep, repeats: int) -> dict[str, Any]:
-    step.run()
-    step.run()
+    """Of a step that has run once."""
+    graphs = len(private.compiled_training_graphs())
+    seconds, other_load = _timings(step, repeats)
+    if len(private.compiled_training_graphs()) > graphs:  # it compiled again on its second call
+        seconds, other_load = _timings(step, repeats)
     peak_bytes = step.peak_bytes()
-    began, others_s = time.monotonic(), _others_cpu_seconds()
-    seconds = [float(f"{step.seconds():.4g}") for _ in range(repeats)]
-    offered_s = max(time.monotonic() - began, 0.1) * (psutil.cpu_count() or 1)  # ticks are coarse
-    other_load = round(max(_others_cpu_seconds() - others_s, 0) / offered_s, 2)
+    saved_bytes: list[int] = []  # one step gives both, since a real model's steps are slow
+    step_flops = count_flops(lambda: saved_bytes.append(step.saved_bytes()))
     return {
         "peak_bytes": peak_bytes,
-        "step_flops": count_flops(step.run),
+        "saved_bytes": saved_bytes[0],
+        "step_flops": step_flops,
         "step_median_s": statistics.median_low(seconds),
         "step_min_s": min(seconds),
         "step_max_s": max(seconds),
         "other_load": other_load,
     }
+
+
+def _timings(step: MeasuredStep, repeats: int) -> tuple[list[float], float]:
+    """Each step's seconds, and the share of the machine that other processes used meanwhile."""
+    began, others_s = time.monotonic(), _others_cpu_seconds()
+    seconds = [float(f"{step.seconds():.4g}") for _ in range(repeats)]
+    offered_s = max(time.monotonic() - began, 0.1) * (psutil.cpu_count() or 1)  # ticks are coarse
+    return seconds, round(max(_others_cpu_seconds() - others_s, 0) / offered_s, 2)
 
 
 def _others_cpu_seconds() -> float:

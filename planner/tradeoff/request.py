@@ -32,6 +32,7 @@ class Request:
     jobs: int
     timeout_s: float
     memory_limit_bytes: int | None
+    trials: int = 8  # for `planner.fit`
 
     @property
     def threads(self) -> int:

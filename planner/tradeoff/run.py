@@ -120,7 +120,8 @@ class _Tradeoff:
 
     def measure(self, jobs: list[Job]) -> None:
         request = self._request
-        calls = [(source, alike[0], request.threads, request.repeats) for source, alike in jobs]
+        settings = request.threads, request.repeats, request.trials
+        calls = [(source, alike[0], *settings) for source, alike in jobs]
         for count, (place, answer) in enumerate(self._run_each("measure", calls), start=1):
             source, alike = jobs[place]
             fields: dict[str, Any]
