@@ -10,9 +10,10 @@ from oracle import SHARED, needs_shared
 
 import knapbench
 from knapbench.instances import generate, read_instances
-from knapbench.solvers.exact import Effort, pack
+from knapbench.solvers.exact import Effort, pack, quick
+from knapbench.solvers.exact.bounds.disjunctions import Disjunctions
 from knapbench.solvers.exact.states.state_list import StateList
-from knapbench.solvers.integer.knapsack import Knapsack
+from knapbench.solvers.integer.knapsack import Knapsack, relaxation_bound
 from knapbench.solvers.limits import Limits
 
 HARD_FAMILIES = [
@@ -188,3 +189,20 @@ def test_a_bad_thread_count_is_refused(threads):
 def test_the_plan_does_not_depend_on_limits_that_are_not_reached():
     problem = generate("subset-sum", 100, 380_000_000, 0).problem
     assert solved(problem) == solved(problem, time_limit=600, memory_limit=10**9)
+
+
+@pytest.mark.parametrize("capacity", [140_000_000, 380_000_000])
+def test_a_network_of_few_kinds_is_proved_by_the_plain_search(monkeypatch, capacity):
+    """Setting up the other ideas would take many times as long as that search."""
+    monkeypatch.delattr(Disjunctions, "tighter_sides")
+    for seed in range(10):
+        assert solved(generate("activation", 2000, capacity, seed).problem).optimal
+
+
+def test_a_plan_that_meets_the_first_bound_needs_no_second_search():
+    weights = np.random.default_rng(0).integers(1, 10_000, 10_000)
+    values = weights * 200 // 3
+    capacity = int(weights.sum()) // 2
+    taken, value, open_items = quick.attempt(weights, values, capacity, 0.0, 60_000)
+    assert len(open_items) == 0 and weights[taken].sum() <= capacity
+    assert value == values[taken].sum() == relaxation_bound(Knapsack(weights, values, capacity))

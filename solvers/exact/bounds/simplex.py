@@ -214,4 +214,4 @@ def _true_bound(reduced: Floats, columns: Table, limits: Indices) -> float:
         bound, magnitude = bound + term, magnitude + abs(term)
     for piece in range(count):
         bound, magnitude = bound + max(gains[piece], 0.0), magnitude + sizes[piece]
-    return bound + 3e-16 * (count + 16) * magnitude
+    return float(bound + 3e-16 * (count + 16) * magnitude)

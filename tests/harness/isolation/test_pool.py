@@ -1,5 +1,8 @@
+import itertools
 import os
+import time
 
+import psutil
 import pytest
 from driving import is_gone, noted_pids
 
@@ -61,3 +64,11 @@ def test_a_child_gets_the_users_tuning_and_not_its_hosts(monkeypatch):
             ]
     finally:
         users_tuning.reset(token)
+
+
+def test_watching_a_fork_does_not_walk_its_pages_at_every_look(monkeypatch):
+    walks, walk = [], psutil.Process.memory_full_info
+    monkeypatch.setattr(psutil.Process, "memory_full_info", lambda p: walks.append(p) or walk(p))
+    monkeypatch.setattr(time, "thread_time", itertools.count().__next__)  # a walk takes a second
+    assert dict(run_each([("time:sleep", (0.5,))], timeout_s=50)) == {0: None}
+    assert len(walks) == len(set(walks)) > 0

@@ -153,3 +153,17 @@ def test_a_plan_for_another_graph_is_refused():
     with choosing(check) as others:
         step_of(*gated(2, 8))
     assert others
+
+
+def test_inductor_does_not_hold_the_logits_gradient_for_tied_weights():
+    class Tied(nn.Embedding):
+        def forward(self, tokens):
+            hidden = super().forward(tokens)
+            wide = hidden.repeat(1, 256) @ self.mixing
+            return (wide.sin() @ self.mixing.T[:, :8] @ self.weight.T).square().sum()
+
+    model = Tied(2048, 8)
+    model.mixing = nn.Parameter(torch.randn(2048, 8))
+    with choosing(least_peak) as plans:
+        step = step_of(model, torch.arange(1024), "inductor")
+    assert step.peak_bytes() < 1.2 * plans[0].peak_bytes
