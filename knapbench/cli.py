@@ -29,8 +29,8 @@ def main() -> None:
 
 
 def _run() -> None:
-    from knapbench.api.messages import say
     from knapbench.app import app
+    from knapbench.harness.run.messages import say
     from knapbench.solvers.errors import InputError
     from knapbench.solvers.extras import UnavailableError
 

@@ -13,6 +13,10 @@ from knapbench.harness.results.rows import RunRow
 from knapbench.harness.spec.cells import Cell
 from knapbench.instances.quantities import format_seconds
 
+from .messages import printable
+
+_PRIOR_SHARE = 0.2
+
 
 class ProgressBar:
     """A bar on a terminal; elsewhere, a line for each group of timed cells."""
@@ -20,7 +24,8 @@ class ProgressBar:
     def __init__(self, predicted_s: dict[Cell, float]) -> None:
         self._left = dict(predicted_s)
         self._count, self._total_s = len(predicted_s), sum(predicted_s.values())
-        self._left_s, self._began = self._total_s, time.monotonic()
+        self._left_s, self._is_timing = self._total_s, False
+        self._paced_from = time.monotonic(), self._left_s
         self._console = Console(stderr=True, markup=False, highlight=False, emoji=False)
         self._bar = Progress(
             BarColumn(bar_width=20),
@@ -41,19 +46,23 @@ class ProgressBar:
             self._bar.stop()
 
     def say(self, message: str) -> None:
-        self._console.print(_printable(message), soft_wrap=True)
+        self._console.print(printable(message), soft_wrap=True)
 
     def begin(self, *cells: Cell) -> None:
         """The cells share an instance."""
-        # The first minute of evidence counts for as much as the prediction does.
-        pace = (time.monotonic() - self._began + 60) / (self._total_s - self._left_s + 60)
+        if cells[0].timed and not self._is_timing:  # untimed cells say nothing of their pace
+            self._is_timing, self._paced_from = True, (time.monotonic(), self._left_s)
+        began, left_then_s = self._paced_from
+        # Quick cells come first, so the prediction counts for as much as a fifth of the run does.
+        prior_s = max(_PRIOR_SHARE * self._total_s, 1)
+        pace = (time.monotonic() - began + prior_s) / (left_then_s - self._left_s + prior_s)
         place = f"{self._count - len(self._left) + 1}/{self._count}"
         title = f"{', '.join(cell.entrant.label for cell in cells)} on {cells[0].instance.name}"
         text = f"{place}, about {format_seconds(max(1, self._left_s * pace))} left: {title}"
         if self._console.is_terminal:
             done_s = self._total_s - self._left_s
             self._bar.update(
-                self._task, description=_printable(text), completed=done_s, refresh=True
+                self._task, description=printable(text), completed=done_s, refresh=True
             )
         elif cells[0].timed:
             self.say(text)
@@ -62,7 +71,3 @@ class ProgressBar:
         self._left_s -= self._left.pop(cell, 0.0)
         if cell.timed and row.status != "ok":
             self.say(f"  {row.status}: {cell.title}: {row.reason}")
-
-
-def _printable(text: str) -> str:
-    return "".join(each if each.isprintable() else "?" for each in text)

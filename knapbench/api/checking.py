@@ -8,10 +8,9 @@ from typing import TYPE_CHECKING, Any
 
 from knapbench.harness.check.report import describe_report, reproducer
 from knapbench.harness.check.search import CheckReport, ShrunkFault, check_solver, standard_inputs
+from knapbench.harness.run.messages import say
 from knapbench.instances.quantities import parse_count, parse_number, parse_quantity
 from knapbench.solvers.registry import Solver, SolverLike, find_solver
-
-from .messages import say
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -21,6 +20,8 @@ FAULT_COLUMNS = ("kind", "needs_rounding", "inputs", "description", "reproducer"
 
 @dataclass(frozen=True, repr=False)
 class CheckResult:
+    """What `check` found. It is true only if the solver showed no fault."""
+
     _solver: Solver
     _options: dict[str, Any]
     _report: CheckReport

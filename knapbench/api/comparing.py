@@ -19,6 +19,7 @@ from knapbench.harness.results.folder import Results
 from knapbench.harness.review.faults import ComparedFault
 from knapbench.harness.review.review import run_review
 from knapbench.harness.review.scope import QUICK, THOROUGH, Rivals
+from knapbench.harness.run.messages import say
 from knapbench.harness.spec.cells import Entrant
 from knapbench.harness.spec.schema import as_list
 from knapbench.instances.quantities import parse_bytes, parse_count, parse_number
@@ -26,7 +27,6 @@ from knapbench.solvers.errors import InputError
 from knapbench.solvers.registry import SolverLike, find_solver
 
 from .checking import FAULT_COLUMNS, fault_row, parse_share
-from .messages import say
 
 
 class HasFolder(Protocol):
@@ -39,7 +39,7 @@ FolderLike = str | os.PathLike[str] | HasFolder
 
 @dataclass(frozen=True, repr=False)
 class Comparison:
-    """It is true only if the candidate is no worse than the baseline."""
+    """What `compare` found. It is true only if the candidate is no worse than the baseline."""
 
     candidate: str
     baseline: str
@@ -96,6 +96,8 @@ class Comparison:
 
 @dataclass(frozen=True, repr=False)
 class Review(Comparison):
+    """A comparison that also has the faults on small inputs, and the page for a pull request."""
+
     folder: Path
     _faults: list[ComparedFault]
     _page: str

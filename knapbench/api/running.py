@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from knapbench.harness.results.rows import MODELS_FAMILY, RunRow
+from knapbench.harness.run.messages import say
 from knapbench.harness.run.runner import run_profile
 from knapbench.harness.spec.profile import Profile, load_profile
 from knapbench.harness.spec.schema import SweepTable, as_list
@@ -17,7 +18,6 @@ from knapbench.solvers import find_solver
 from knapbench.solvers.errors import InputError
 
 from .loading import ResultFolder
-from .messages import say
 
 Folder = str | PathLike[str]
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import sys
 from collections.abc import Iterable, Sequence
 
-from knapbench.api.messages import printable, say
+from knapbench.harness.run.messages import printable, say
 
 __all__ = ["print_table", "printable", "say"]
 
