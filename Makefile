@@ -4,7 +4,7 @@ OUT ?= runs/$(basename $(notdir $(PROFILE)))
 BIN := .venv/bin
 INSTALLED := .venv/installed
 
-.PHONY: setup reproduce test lint figures lowest
+.PHONY: setup reproduce test lint figures reference lowest
 
 setup: $(INSTALLED)
 
@@ -27,6 +27,9 @@ lint: setup
 
 figures: setup
 	$(BIN)/knapbench report results
+
+reference: setup
+	$(BIN)/python scripts/reference_page.py > docs/reference.md
 
 # The smoke profile from a wheel, on the lowest version of each dependency that we declare.
 lowest:

@@ -10,6 +10,8 @@ from knapbench.solvers.problem import Number, Problem
 
 @dataclass(frozen=True, eq=False)
 class Instance:
+    """A problem with a name, where it came from, and its best value at any known budgets."""
+
     problem: Problem
     name: str
     family: str

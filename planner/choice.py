@@ -18,7 +18,7 @@ _INDUCTOR_ALLOWANCE = {"cpu": Fraction(35, 100), "gpu": Fraction(75, 100)}
 
 
 class PeakTooLowError(InputError):
-    """`least_peak_bytes` can be asked for. It is None if every trial ran out of memory."""
+    """No plan fits. `least_peak_bytes` would, and is None if every trial ran out of memory."""
 
     def __init__(self, peak_bytes: int, least_peak_bytes: int | None, detail: str = "") -> None:
         super().__init__(peak_bytes, least_peak_bytes, detail)

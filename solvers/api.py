@@ -54,16 +54,20 @@ def _as_pytorch(plan: Solution) -> PyTorchAnswer:
 
 
 def dp_knapsack(memory: Any, runtime: Any, max_memory: float) -> PyTorchAnswer:
+    """`dp` with PyTorch's signature: it returns the value, the saved items and the others."""
     return _as_pytorch(solve(memory, runtime, max_memory, "dp"))
 
 
 def dp_knapsack_sliding_hirschberg(memory: Any, runtime: Any, max_memory: float) -> PyTorchAnswer:
+    """`hirschberg` with PyTorch's signature."""
     return _as_pytorch(solve(memory, runtime, max_memory, "hirschberg"))
 
 
 def ilp_knapsack(memory: Any, runtimes: Any, max_memory: float) -> PyTorchAnswer:
+    """`ilp` with PyTorch's signature."""
     return _as_pytorch(solve(memory, runtimes, max_memory, "ilp"))
 
 
 def greedy_knapsack(memory: Any, runtimes: Any, max_memory: float) -> PyTorchAnswer:
+    """`greedy` with PyTorch's signature."""
     return _as_pytorch(solve(memory, runtimes, max_memory, "greedy"))

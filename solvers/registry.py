@@ -185,6 +185,7 @@ def _registered_by_packages() -> dict[str, Solver]:
 
 
 def all_solvers() -> dict[str, Solver]:
+    """The built-in solvers, and those that installed packages register, by name."""
     return BUILT_IN | _registered_by_packages()
 
 

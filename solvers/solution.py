@@ -25,6 +25,8 @@ class Choice:
 
 @dataclass(frozen=True)
 class Solution:
+    """A plan. It is `optimal` only if that is proved, and no plan is worth over `upper_bound`."""
+
     saved: list[int]
     recomputed: list[int]
     value: Number

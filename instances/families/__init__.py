@@ -24,6 +24,8 @@ DEFAULT_TOTAL_RATIO = 2
 
 @dataclass(frozen=True)
 class Family:
+    """A rule for generating instances."""
+
     name: str
     summary: str
     make: Callable[[Draws, int, int], Items]  # of the item count and the total size to aim for
@@ -64,6 +66,7 @@ FAMILIES = {
 
 
 def find_family(name: str) -> Family:
+    """The family of this name. The error for an unknown name suggests a near one."""
     if name in FAMILIES:
         return FAMILIES[name]
     close = difflib.get_close_matches(name, FAMILIES, n=1)

@@ -22,7 +22,9 @@ def command(
         str | None,
         typer.Option(metavar="BUDGET", help="Print the plan at this budget as JSON: 2GB, 30%."),
     ] = None,
-    time_limit: Annotated[float | None, typer.Option(metavar="SECONDS")] = None,
+    time_limit: Annotated[
+        float | None, typer.Option(metavar="SECONDS", help="Give up after this long.")
+    ] = None,
     out: Annotated[
         Path | None,
         typer.Option(metavar="DIR", help="Write frontier.csv and its figure here instead."),

@@ -25,7 +25,11 @@ _REMEDY = "Give fit a step that runs this as well"
 
 
 class Fitted(Block):
-    """What `fit` found. `print` gives an account of it."""
+    """What `fit` found, and the `with` block to train in. `print` gives an account of it.
+
+    It has the measured `peak_bytes`, `budget_bytes`, the predicted `default_peak_bytes`,
+    `recomputed_flops`, `forward_flops`, `trials`, `from_cache` and `plans`.
+    """
 
     def __init__(self, search: Search) -> None:
         trial, own = search.trials[-1], search.runner.setup.ranks.own
