@@ -103,11 +103,14 @@ def _signal_after(result: Node) -> Node:
 
 
 def _wait_for(signal: Node, result: Node) -> None:
-    """Turn x into where(signal, x, x)."""
+    """Turn x into where(signal, x, 0). The signal is always true.
+
+    Naming x in both places would double the compiler's work with each fence.
+    """
     with result.graph.inserting_before(result):
         value = result.graph.node_copy(result)
-    result.target, result.args, result.kwargs = (
-        torch.ops.aten.where.self,
-        (signal, value, value),
-        {},
-    )
+        zero = result.graph.call_function(torch.ops.aten.scalar_tensor.default, (0,))
+    like = result.meta["val"]
+    zero.kwargs = {"dtype": like.dtype, "device": like.device}
+    zero.meta["val"] = like.new_empty(())
+    result.target, result.args, result.kwargs = torch.ops.aten.where.self, (signal, value, zero), {}
