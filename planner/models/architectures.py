@@ -49,16 +49,16 @@ BUILT_IN = {
     ),
     "mixtral-8x7b": Architecture({"model_type": "mixtral"}, 1, 4096),
     # Of real size, in float32, with batches that fit a CPU and at which activations dominate.
-    "gpt2-small-cpu": Architecture(_GPT2, 2, 512, "float32"),
-    "bert-base-cpu": Architecture({"model_type": "bert"}, 4, 256, "float32"),
-    "vit-b16-cpu": Architecture({"model_type": "vit", "num_labels": 1000}, 8, 224, "float32"),
+    "gpt2-small-cpu": Architecture(_GPT2, 3, 512, "float32"),
+    "bert-base-cpu": Architecture({"model_type": "bert"}, 6, 256, "float32"),
+    "vit-b16-cpu": Architecture({"model_type": "vit", "num_labels": 1000}, 12, 224, "float32"),
     "resnet50-cpu": Architecture({"model_type": "resnet", "num_labels": 1000}, 16, 224, "float32"),
     "llama-100m": Architecture(
         _llama("llama", 12, 768, 2048, 12, num_key_value_heads=4, tie_word_embeddings=True),
-        2, 512, "float32",
+        3, 512, "float32",
     ),
     "moe-small": Architecture(
-        _llama("mixtral", 8, 384, 768, 6, num_key_value_heads=2, vocab_size=8192), 4, 512, "float32"
+        _llama("mixtral", 8, 384, 768, 6, num_key_value_heads=2, vocab_size=8192), 8, 512, "float32"
     ),
     # Small enough to train on a CPU in a moment.
     "gpt2-mini": Architecture(
