@@ -155,15 +155,17 @@ def test_a_plan_for_another_graph_is_refused():
     assert others
 
 
-def test_inductor_does_not_hold_the_logits_gradient_for_tied_weights():
+def test_inductor_leaves_the_product_for_a_tied_weights_gradient_where_it_is():
+    """As one operator with the later sum, it would hold the logits' gradient until the end."""
+
     class Tied(nn.Embedding):
         def forward(self, tokens):
             hidden = super().forward(tokens)
-            wide = hidden.repeat(1, 256) @ self.mixing
-            return (wide.sin() @ self.mixing.T[:, :8] @ self.weight.T).square().sum()
+            return nn.functional.linear(hidden.sin(), self.weight).square()
 
-    model = Tied(2048, 8)
-    model.mixing = nn.Parameter(torch.randn(2048, 8))
-    with choosing(least_peak) as plans:
-        step = step_of(model, torch.arange(1024), "inductor")
-    assert step.peak_bytes() < 1.2 * plans[0].peak_bytes
+    with choosing(lambda graph: next(each for each in frontier(graph) if each.is_schedule)):
+        step = step_of(Tied(512, 8), torch.arange(256), "inductor")
+    with torch.profiler.profile() as profile:
+        step.run()
+    operators = Counter(each.name for each in profile.events())
+    assert operators["aten::mm"] >= 3 and operators["aten::addmm"] == 0
