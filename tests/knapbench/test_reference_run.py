@@ -88,6 +88,20 @@ def test_the_readmes_headline_figures_are_the_measured_ones(results):
     assert all(solver.startswith("torch-") for solver in over)
 
 
+def test_the_readme_counts_the_cases_in_which_greedy_beats_our_dp(results):
+    gaps = {
+        solver: {r.instance: r.gap for r in results.gaps if (r.suite, r.solver) == ("models", solver)}
+        for solver in ("dp", "greedy")
+    }
+    leads = [gap - gaps["greedy"][instance] for instance, gap in gaps["dp"].items()]
+    wins, clear_wins = (sum(lead > least for lead in leads) for least in (0, 1e-6))
+    assert (
+        f"beats it in {wins} of {len(leads)} cases, {clear_wins} of them by more than a millionth."
+        f" At worst `dp` loses {max(gaps['dp'].values()):.1%} of the optimum"
+        f" and `greedy` {max(gaps['greedy'].values()):.2%}."
+    ) in " ".join(README.split())
+
+
 @pytest.mark.parametrize(
     ("in_readme", "page", "in_page"),
     [
