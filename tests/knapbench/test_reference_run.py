@@ -90,7 +90,9 @@ def test_the_readmes_headline_figures_are_the_measured_ones(results):
 
 def test_the_readme_counts_the_cases_in_which_greedy_beats_our_dp(results):
     gaps = {
-        solver: {r.instance: r.gap for r in results.gaps if (r.suite, r.solver) == ("models", solver)}
+        solver: {
+            r.instance: r.gap for r in results.gaps if (r.suite, r.solver) == ("models", solver)
+        }
         for solver in ("dp", "greedy")
     }
     leads = [gap - gaps["greedy"][instance] for instance, gap in gaps["dp"].items()]
