@@ -104,24 +104,10 @@ def test_the_readme_counts_the_cases_in_which_greedy_beats_our_dp(results):
     ) in " ".join(README.split())
 
 
-@pytest.mark.parametrize(
-    ("in_readme", "page", "in_page"),
-    [
-        (
-            r"takes (\S+) of the time for the same job, and (\S+) of",
-            "solvers.md",
-            "| **{}** | **{}** |",
-        ),
-        (
-            r"the planner recomputes (\S+) as much",
-            "schedules.md",
-            "recomputes {} of what per-layer",
-        ),
-    ],
-)
-def test_the_readme_repeats_the_docs_figures(in_readme, page, in_page):
-    figures = re.search(in_readme, " ".join(README.split())).groups()
-    assert in_page.format(*figures) in (ROOT / "docs" / page).read_text()
+def test_the_readme_repeats_the_docs_ratios_to_combo():
+    sentence = r"takes (\S+) of the time for the same job, and (\S+) of"
+    same_job, bare = re.search(sentence, " ".join(README.split())).groups()
+    assert f"| **{same_job}** | **{bare}** |" in (ROOT / "docs" / "solvers.md").read_text()
 
 
 def test_the_docs_table_of_solvers_is_the_measured_one(results):

@@ -1,0 +1,88 @@
+"""The figures that the docs take from the committed rows of the planner and the recipes."""
+
+from statistics import fmean
+
+import pytest
+from driving import ROOT
+
+from knapbench.harness.results.tables import TRADEOFF
+from knapbench.harness.results.tradeoff_rows import NESTED, PER_LAYER, SELECTIVE, UNPLANNED
+
+MODELS = (
+    *("gpt2-small-cpu", "bert-base-cpu", "vit-b16-cpu"),
+    *("llama-100m", "resnet50-cpu", "moe-small"),
+)
+BACKENDS = ("aot_eager", "inductor")
+RECIPES = (SELECTIVE, PER_LAYER, NESTED)
+
+
+def prose(page):
+    return " ".join((ROOT / page).read_text().split())
+
+
+class Case:
+    """One model on one backend: each recipe's row, and the planner's at that recipe's peak."""
+
+    def __init__(self, rows, model, backend):
+        own = [row for row in rows if (row.model, row.backend) == (model, backend)]
+        assert len({(row.setup, row.code_hash) for row in own}) == 1
+        self.model, self.backend = model, backend
+        self.theirs = {row.solver: row for row in own if not row.peak_of}
+        self.ours = {row.peak_of: row for row in own if row.peak_of}
+
+    def extra_flops(self, row):
+        return row.step_flops / self.theirs[UNPLANNED].step_flops - 1
+
+    def share_recomputed(self, recipe):
+        return self.extra_flops(self.ours[recipe]) / self.extra_flops(self.theirs[recipe])
+
+    def time_ratio(self, recipe):
+        return self.ours[recipe].step_median_s / self.theirs[recipe].step_median_s
+
+
+@pytest.fixture(scope="module")
+def cases():
+    rows = TRADEOFF.read(ROOT / "results")
+    return [Case(rows, model, backend) for backend in BACKENDS for model in MODELS]
+
+
+def table_line(*cells):
+    return f"| {' | '.join(cells)} |"
+
+
+def peaks_line(case):
+    rows = [side[recipe] for recipe in RECIPES for side in (case.theirs, case.ours)]
+    cells = [f"{row.peak_bytes / 1e6:,.0f}, {case.extra_flops(row):+.1%}" for row in rows]
+    unplanned = f"{case.theirs[UNPLANNED].peak_bytes / 1e6:,.0f}"
+    return table_line(f"`{case.model}`", unplanned, *cells)
+
+
+def times_line(cases, model):
+    own = [case for case in cases if case.model == model]
+    return table_line(f"`{model}`", *(f"{c.time_ratio(r):.2f}" for c in own for r in RECIPES))
+
+
+def test_the_docs_tables_are_the_measured_ones(cases):
+    lines = [*map(peaks_line, cases), *(times_line(cases, model) for model in MODELS)]
+    documented = (ROOT / "docs" / "planner.md").read_text().splitlines()
+    assert [line for line in lines if line not in documented] == []
+
+
+def test_the_docs_summary_is_the_measured_one(cases):
+    pairs = [(case.ours[recipe], case.theirs[recipe]) for case in cases for recipe in RECIPES]
+    assert all(ours.peak_bytes <= theirs.peak_bytes for ours, theirs in pairs)
+    no_dearer = sum(ours.step_flops <= theirs.step_flops for ours, theirs in pairs)
+    assert f"with no more FLOPs in {no_dearer} of the {len(pairs)}" in prose("docs/planner.md")
+    for recipe in (PER_LAYER, NESTED):
+        groups = [[case for case in cases if case.backend == each] for each in BACKENDS]
+        means = [fmean(case.share_recomputed(recipe) for case in own) for own in [*groups, cases]]
+        line = table_line(f"`{recipe}`", *(f"{mean:.2f}" for mean in means))
+        assert line in prose("docs/planner.md")
+
+
+def test_the_readmes_headline_is_the_measured_one(cases):
+    eager, inductor = (
+        fmean(case.share_recomputed(PER_LAYER) for case in cases if case.backend == backend)
+        for backend in BACKENDS
+    )
+    assert f"{inductor:.2f} as much under Inductor and {eager:.2f} as much on" in prose("README.md")
