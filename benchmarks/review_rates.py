@@ -20,12 +20,12 @@ from pathlib import Path
 import numpy as np
 from scipy.stats import binomtest
 
-from knapbench.api.messages import say
 from knapbench.harness.analysis.comparison.differences import Aspect, Thresholds
 from knapbench.harness.analysis.comparison.judgement import Conclusion, mean_ratio
 from knapbench.harness.results.folder import Results
 from knapbench.harness.review.scope import QUICK, Rivals, entered
 from knapbench.harness.review.timing import instance_name, judge_rounds, time_until_decided
+from knapbench.harness.run.messages import say
 from knapbench.harness.run.runner import run_profile
 from knapbench.harness.spec.cells import Entrant
 from knapbench.harness.spec.profile import Profile

@@ -187,7 +187,7 @@ def test_a_peak_is_met_through_fit_or_refused_with_the_least():
 def test_a_model_that_recompiles_on_its_second_call_is_measured_within_its_budget():
     point = TradeoffRow("settling", "aot_eager", "cpu", "planner", 0.0)
     source = Source.of(f"{planner_toys.__file__}:settling")
-    assert measure(source, point, threads=1, repeats=1)["saved_bytes"] == 0
+    assert measure(source, point, threads=1, repeats=1, trials=1)["saved_bytes"] == 0
 
 
 def test_shipped_models_have_three_tenths_of_their_full_budget():
