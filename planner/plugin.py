@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import time
 import weakref
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
@@ -199,11 +200,22 @@ class Solver(UncachedSolver):
         items: list[Node],
     ) -> tuple[list[int], list[int]]:
         """PyTorch's interface, for a solver of the user's that hands its work on to this one."""
-        graph = JointGraph(joint_graph, node_info, self.cost)
-        plan = within_fraction(graph, max_memory)
-        self.plans.append(Plan.of(graph, plan, allowed_bytes(graph, max_memory), 0.0))
+        graph, plan = self.plan(joint_graph, node_info, max_memory)
         saved = ~graph.mask(pin(graph, plan))[[graph.index[item] for item in items]]
         return np.flatnonzero(saved).tolist(), np.flatnonzero(~saved).tolist()
+
+    def plan(
+        self, joint: Graph, info: private.NodeInfo, fraction: float, peak_bytes: int | None = None
+    ) -> tuple[JointGraph, GraphPlan]:
+        """Plan a joint graph and add the result to `plans`, without changing the graph."""
+        started = time.perf_counter()
+        graph = JointGraph(joint, info, self.cost)
+        if peak_bytes is None:
+            plan, allowed = within_fraction(graph, fraction), allowed_bytes(graph, fraction)
+        else:
+            plan, allowed = within_peak(graph, peak_bytes), None
+        self.plans.append(Plan.of(graph, plan, allowed, time.perf_counter() - started))
+        return graph, plan
 
 
 class Planning(Block):

@@ -157,3 +157,26 @@ def test_the_planner_as_pytorchs_solver(torch):
     with torch._functorch.config.patch(settings):
         new_step(torch).run()
     assert (len(solver.plans), solver.cost, solver.uuid()) == (1, None, None)
+
+
+def test_a_solver_of_the_users_asks_the_planner_for_plans(torch):
+    from torch._functorch.partitioners import CustomKnapsackSolver
+
+    from knapbench import planner
+
+    inner = planner.Solver()
+
+    class Asking(CustomKnapsackSolver):
+        def __call__(self, memory, joint_graph, max_memory, node_info, items):
+            call(inner.plan, joint=joint_graph, info=node_info, fraction=1.0, peak_bytes=10**12)
+            return inner(memory, joint_graph, max_memory, node_info, items)
+
+        def uuid(self):
+            return None
+
+    settings = {"activation_memory_budget": 0.2, "activation_memory_budget_solver": Asking()}
+    with torch._functorch.config.patch(settings):
+        new_step(torch).run()
+    by_peak, by_fraction = inner.plans[:2]
+    assert (by_peak.budget_bytes, by_peak.recomputed_flops) == (None, 0)
+    assert by_fraction.saved_bytes <= by_fraction.budget_bytes < by_peak.saved_bytes
