@@ -3,7 +3,7 @@
 from statistics import fmean
 
 import pytest
-from driving import ROOT
+from driving import ROOT, prose
 
 from knapbench.harness.results.tables import TRADEOFF
 from knapbench.harness.results.tradeoff_rows import NESTED, PER_LAYER, SELECTIVE, UNPLANNED
@@ -14,10 +14,6 @@ MODELS = (
 )
 BACKENDS = ("aot_eager", "inductor")
 RECIPES = (SELECTIVE, PER_LAYER, NESTED)
-
-
-def prose(page):
-    return " ".join((ROOT / page).read_text().split())
 
 
 class Case:
@@ -44,6 +40,10 @@ class Case:
 def cases():
     rows = TRADEOFF.read(ROOT / "results")
     return [Case(rows, model, backend) for backend in BACKENDS for model in MODELS]
+
+
+def mean_share(cases, recipe, *backends):
+    return fmean(case.share_recomputed(recipe) for case in cases if case.backend in backends)
 
 
 def table_line(*cells):
@@ -74,15 +74,12 @@ def test_the_docs_summary_is_the_measured_one(cases):
     no_dearer = sum(ours.step_flops <= theirs.step_flops for ours, theirs in pairs)
     assert f"with no more FLOPs in {no_dearer} of the {len(pairs)}" in prose("docs/planner.md")
     for recipe in (PER_LAYER, NESTED):
-        groups = [[case for case in cases if case.backend == each] for each in BACKENDS]
-        means = [fmean(case.share_recomputed(recipe) for case in own) for own in [*groups, cases]]
+        means = [mean_share(cases, recipe, backend) for backend in BACKENDS]
+        means.append(mean_share(cases, recipe, *BACKENDS))
         line = table_line(f"`{recipe}`", *(f"{mean:.2f}" for mean in means))
         assert line in prose("docs/planner.md")
 
 
 def test_the_readmes_headline_is_the_measured_one(cases):
-    eager, inductor = (
-        fmean(case.share_recomputed(PER_LAYER) for case in cases if case.backend == backend)
-        for backend in BACKENDS
-    )
+    eager, inductor = (mean_share(cases, PER_LAYER, backend) for backend in BACKENDS)
     assert f"{inductor:.2f} as much under Inductor and {eager:.2f} as much on" in prose("README.md")

@@ -6,7 +6,7 @@ import re
 import numpy as np
 import pandas as pd
 import pytest
-from driving import ROOT, python_blocks
+from driving import ROOT, prose, python_blocks
 
 from knapbench.harness.analysis.claims import judge_claims, write_claims
 from knapbench.harness.analysis.row_table import row_table
@@ -75,14 +75,14 @@ def test_the_readmes_headline_figures_are_the_measured_ones(results):
         return f"{sum(bool(row.overshoot) for row in own)} of {len(own)}"
 
     _, _, mean_change, worst_change, *_ = against_solvers(results.tradeoff).rows[-1]
-    prose = " ".join(README.split())
+    readme = prose("README.md")
     for phrase in (
         f"in {largest('exact')}, where `hirschberg-fast` takes {largest('hirschberg-fast')}",
         f"{target('4-byte')} the speed of PyTorch's, in {target('memory')} of its memory",
         f"in {over_budget('torch-dp')} cases, and the paper's in {over_budget('torch-hirschberg')}",
         f"on average {mean_change.removeprefix('-')} below",
     ):
-        assert phrase in prose
+        assert phrase in readme
     assert float(worst_change.rstrip("%")) <= 0
     over = {row.solver for row in [*results.runs, *results.gaps] if row.overshoot}
     assert all(solver.startswith("torch-") for solver in over)
@@ -101,12 +101,12 @@ def test_the_readme_counts_the_cases_in_which_greedy_beats_our_dp(results):
         f"beats it in {wins} of {len(leads)} cases, {clear_wins} of them by more than a millionth."
         f" At worst `dp` loses {max(gaps['dp'].values()):.1%} of the optimum"
         f" and `greedy` {max(gaps['greedy'].values()):.2%}."
-    ) in " ".join(README.split())
+    ) in prose("README.md")
 
 
 def test_the_readme_repeats_the_docs_ratios_to_combo():
     sentence = r"takes (\S+) of the time for the same job, and (\S+) of"
-    same_job, bare = re.search(sentence, " ".join(README.split())).groups()
+    same_job, bare = re.search(sentence, prose("README.md")).groups()
     assert f"| **{same_job}** | **{bare}** |" in (ROOT / "docs" / "solvers.md").read_text()
 
 

@@ -51,6 +51,11 @@ def read_csv(path):
         return list(csv.DictReader(file))
 
 
+def prose(page):
+    """A page's text on one line, so that a phrase is found wherever it is wrapped."""
+    return " ".join((ROOT / page).read_text().split())
+
+
 def python_blocks(page):
     return re.findall(r"```python\n(.*?)```", (ROOT / page).read_text(), re.DOTALL)
 
