@@ -1,11 +1,21 @@
 from __future__ import annotations
 
+import shlex
+from collections.abc import Sequence
+from importlib.util import find_spec
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from .shared import running
+
+if TYPE_CHECKING:
+    from knapbench.harness.analysis.claims import JudgedClaim
+    from knapbench.harness.results.rows import RunRow
+
+# For a profile that tests the paper, the next that has more sizes or more rounds.
+_LONGER = {"default": "grid", "grid": "paper", "reference": "paper", "paper": None}
 
 
 def command(
@@ -44,5 +54,30 @@ def command(
         print(describe_work(predict(cells), len(cells)))
         return
     folder = out or Path("runs") / Path(profile).stem
-    running.run_and_report(loaded, folder, scheduler)
-    running.print_verdicts(folder)
+    rows = running.run_and_report(loaded, folder, scheduler)
+    claims = running.print_verdicts(folder)
+    if advice := advice_on_open_claims(claims, rows, profile, folder):
+        print(f"\n{advice}")
+
+
+def advice_on_open_claims(
+    claims: Sequence[JudgedClaim], rows: Sequence[RunRow], profile: str, folder: Path
+) -> str:
+    """Empty if every claim has a verdict, for the algorithm and for PyTorch's code."""
+    from knapbench.harness.run.grouping import OUT_OF_TIME
+
+    undecided = [each for each in claims if each.algorithm.lacking or each.pytorch.lacking]
+    if not undecided:
+        return ""
+    if any(row.reason == OUT_OF_TIME for row in rows):
+        remedy = "The profile's time ran out: run the same command again to go on."
+    elif find_spec("torch") is None and not any(each.algorithm.lacking for each in undecided):
+        remedy = "PyTorch's code needs the torch extra: install it, and run the same command again."
+    elif profile not in _LONGER:
+        remedy = "The default profile has rows for every claim: knapbench reproduce"
+    elif longer := _LONGER[profile]:
+        command = ["knapbench", "reproduce", "--profile", longer, "--out", str(folder)]
+        remedy = f"A longer profile has more sizes or rounds: {shlex.join(command)}"
+    else:
+        remedy = "No built-in profile has more rows: it takes a quieter or a larger machine."
+    return f"Still undecided: {', '.join(each.claim.id for each in undecided)}.\n{remedy}"

@@ -67,6 +67,10 @@ def time_bound(results: Results, code: Implementation) -> ClaimVerdict:
     if fit is None:
         return conclude([INCONCLUSIVE], [f"{code.hirschberg} has {_too_few(points)}"], lacking)
     verdict = _both(_at_most(fit.over_n, 1), _at_most(fit.over_w, 1))
+    lacking = (
+        f"times of {code.hirschberg} at more sizes, or steadier ones, since this fit allows both"
+        " the claim and faster growth"
+    )
     return conclude([verdict], [f"{code.hirschberg}'s time ÷ log n grows as {fit}"], lacking)
 
 

@@ -16,6 +16,7 @@ from .options import OptionValue, parse_value
 from .output import print_table, say
 
 if TYPE_CHECKING:
+    from knapbench.harness.analysis.claims import JudgedClaim
     from knapbench.harness.analysis.summaries import Summary
     from knapbench.harness.results.rows import RunRow
     from knapbench.harness.spec.profile import Profile
@@ -146,7 +147,7 @@ def print_summary(summary: Summary) -> None:
     print_table(summary.header, summary.rows)
 
 
-def print_verdicts(folder: Path) -> None:
+def print_verdicts(folder: Path) -> list[JudgedClaim]:
     from knapbench.harness.analysis.claims import judge_claims
     from knapbench.harness.analysis.summaries import claims_summary
     from knapbench.harness.analysis.targets import targets_summary
@@ -156,4 +157,6 @@ def print_verdicts(folder: Path) -> None:
     if (targets := targets_summary(results.runs)).rows:
         print_summary(targets)
         print()
-    print_summary(claims_summary(judge_claims(results)))
+    claims = judge_claims(results)
+    print_summary(claims_summary(claims))
+    return claims

@@ -257,6 +257,11 @@ def test_a_slower_machine_or_family_does_not_pass_for_growth():
     assert judged("time-bound", times(1) + slower).verdict == "reproduced"
 
 
+def test_an_undecided_fit_does_not_ask_for_the_sizes_that_it_has():
+    assert "5 or more sizes" in judged("time-bound", times(1)[:4]).lacking
+    assert "this fit allows both" in judged("time-bound", times(1, 1.3)).lacking
+
+
 def test_faults_are_counted_apart_and_rounded_sizes_are_set_aside_for_both():
     model = {"full_budget": 10 * W, "family": "models"}
     gaps = [
