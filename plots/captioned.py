@@ -31,6 +31,14 @@ _SETTINGS: Any = {
     "pdf.fonttype": 42,
     "font.sans-serif": ["DejaVu Sans", "Arial"],  # an SVG repeats this list for every word
 }
+_NEEDLESS_IN_A_TAG = re.compile(
+    rb"""(?<=\.\d\d)\d+             # places finer than a hundredth of a point
+    | [ ](?=\n) | (?<=[:;])[ ]        # spaces in paths and styles
+    | (?<=<g)[ ]id="\w+"              # nothing refers to a group
+    | [ ]transform="rotate\(-0[ ][^")]*\)"
+    """,
+    re.VERBOSE,
+)
 
 
 @dataclass(frozen=True)
@@ -90,9 +98,9 @@ def _with_palette(png: bytes) -> bytes:
 
 
 def _compact(svg: bytes) -> bytes:
-    """Without indentation, and with places to a hundredth of a point. Only tags are changed."""
+    """Without indentation, or anything else that cannot be seen. Only tags are changed."""
 
     def tag(found: re.Match[bytes]) -> bytes:
-        return re.sub(rb"(?<=\.\d\d)\d+| (?=\n)", b"", found[1])
+        return _NEEDLESS_IN_A_TAG.sub(b"", found[1])
 
     return re.sub(rb"(?:\n *)?(<[^>]*>)", tag, svg)
