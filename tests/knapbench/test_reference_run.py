@@ -2,18 +2,22 @@
 
 import gzip
 import re
+from itertools import product
 
 import numpy as np
 import pandas as pd
+import pyperf
 import pytest
 from driving import ROOT, prose, python_blocks
 
 from knapbench.harness.analysis.claims import judge_claims, write_claims
+from knapbench.harness.analysis.paired_rows import paired
 from knapbench.harness.analysis.row_table import row_table
 from knapbench.harness.analysis.summaries import solvers_summary
 from knapbench.harness.analysis.targets import measure_targets
 from knapbench.harness.analysis.tradeoff_summary import against_solvers
 from knapbench.harness.results.folder import Results
+from knapbench.harness.results.timings_file import benchmark_name
 from knapbench.instances.quantities import format_seconds
 from knapbench.plots import tradeoff
 from knapbench.plots.captioned import SUFFIXES, CaptionedFigure
@@ -21,6 +25,7 @@ from knapbench.plots.figures import captioned_figures
 
 FOLDER = ROOT / "results"
 README = (ROOT / "README.md").read_text()
+PAPER_SIZES = list(product((100, 500, 1000, 2000), (1.4e8, 3.8e8)))
 
 
 @pytest.fixture(scope="module")
@@ -28,8 +33,47 @@ def results():
     return Results.read_existing(FOLDER)
 
 
+@pytest.fixture(scope="module")
+def grid(results):
+    rows = [r for r in results.runs if (r.suite, r.family) == ("paper-grid", "activation")]
+    return {(row.solver, row.n, row.capacity): row for row in rows}
+
+
 def cells(line):
     return [cell.strip(" `") for cell in line.split("|")[1:-1]]
+
+
+@pytest.mark.parametrize(
+    "solver", ["hirschberg", "torch-hirschberg", "hirschberg-fast", "ilp", "greedy", "exact"]
+)
+def test_every_size_of_the_papers_grid_has_a_time_and_both_peaks(grid, solver):
+    for size in PAPER_SIZES:
+        row = grid[solver, *size]
+        assert None not in (row.time_median_s, row.peak_rss_bytes, row.memray_peak_bytes), size
+
+
+@pytest.mark.parametrize("solver", ["dp", "torch-dp"])
+def test_a_table_that_does_not_fit_has_its_request_and_no_peak(grid, solver):
+    for size in PAPER_SIZES:
+        row = grid[solver, *size]
+        assert (row.status, row.peak_rss_bytes) == ("oom", None)
+        assert row.requested_bytes >= 4 * row.n * row.capacity
+
+
+def test_the_papers_thousand_repeats_were_made_and_every_count_is_true(results, grid):
+    quick = [grid[solver, *size] for solver in ("ilp", "greedy", "exact") for size in PAPER_SIZES]
+    assert {row.repeats for row in [*quick, grid["hirschberg-fast", 100, 1.4e8]]} == {1000}
+    suite = pyperf.BenchmarkSuite.load(str(FOLDER / "timings.pyperf.json.gz"))
+    timings = {each.get_name(): each.get_nvalue() for each in suite}
+    assert timings == {benchmark_name(row): row.repeats for row in results.runs if row.repeats}
+
+
+@pytest.mark.parametrize("prefix", ["", "torch-"])
+def test_each_dp_shares_rounds_with_its_hirschberg_at_two_sizes(results, prefix):
+    rows = [row for row in results.runs if row.capacity == 1.4e8 and row.status == "ok"]
+    pairs = paired(rows, f"{prefix}dp", f"{prefix}hirschberg")
+    assert len({dp.n for dp, _ in pairs}) >= 2
+    assert all(dp.rounds_id and dp.rounds_id == other.rounds_id for dp, other in pairs)
 
 
 def test_the_committed_verdicts_follow_from_the_committed_rows(results, tmp_path):
