@@ -98,9 +98,15 @@ def _with_palette(png: bytes) -> bytes:
 
 
 def _compact(svg: bytes) -> bytes:
-    """Without indentation, or anything else that cannot be seen. Only tags are changed."""
+    """Without what cannot be seen, and with each style written once. No text is changed."""
+    classes: dict[bytes, int] = {}
+
+    def as_class(style: re.Match[bytes]) -> bytes:
+        return b' class="s%d"' % classes.setdefault(style[1], len(classes))
 
     def tag(found: re.Match[bytes]) -> bytes:
-        return _NEEDLESS_IN_A_TAG.sub(b"", found[1])
+        return re.sub(rb' style="([^"]*)"', as_class, _NEEDLESS_IN_A_TAG.sub(b"", found[1]))
 
-    return re.sub(rb"(?:\n *)?(<[^>]*>)", tag, svg)
+    svg = re.sub(rb"(?:\n *)?(<[^>]*>)", tag, svg)
+    rules = b"".join(b".s%d{%s}" % (number, style) for style, number in classes.items())
+    return svg.replace(b"</style>", rules + b"</style>", 1)

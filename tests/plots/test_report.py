@@ -1,3 +1,4 @@
+import re
 import shutil
 import subprocess
 import sys
@@ -94,6 +95,13 @@ def test_names_stay_text_in_figures_and_markdown(folder):
     markdown = (folder / "report.md").read_text()
     assert "<script>" not in markdown
     assert r"\$\\bad{\$ \| \_x\_" in markdown
+
+
+def test_every_class_in_an_svg_has_its_style(folder):
+    svg = ET.parse(folder / "figures/paper_time.svg")
+    styles = dict(re.findall(r"\.(\w+)\{(.*?)\}", svg.find(".//{*}style").text))
+    assert {element.get("class") for element in svg.iterfind(".//*[@class]")} == set(styles)
+    assert all("font-size" in styles[text.get("class")] for text in svg.iterfind(".//{*}text"))
 
 
 def test_a_users_sweep_leads_with_its_runs_and_shows_no_untested_verdict(tmp_path):
