@@ -18,7 +18,7 @@ from knapbench.harness.analysis.targets import measure_targets
 from knapbench.harness.analysis.tradeoff_summary import against_solvers
 from knapbench.harness.results.folder import Results
 from knapbench.harness.results.timings_file import benchmark_name
-from knapbench.instances.quantities import format_seconds
+from knapbench.instances.quantities import format_bytes, format_seconds
 from knapbench.plots import tradeoff
 from knapbench.plots.captioned import SUFFIXES, CaptionedFigure
 from knapbench.plots.figures import captioned_figures
@@ -158,6 +158,25 @@ def test_the_docs_table_of_solvers_is_the_measured_one(results):
     documented = list(map(cells, (ROOT / "docs" / "solvers.md").read_text().splitlines()))
     summary = solvers_summary(results.runs)
     assert all(list(row) in documented for row in [summary.header, *summary.rows])
+
+
+@pytest.mark.parametrize("words", ["peak RSS", "W × 1,000", "1,000,000", "files", "real models"])
+def test_the_docs_other_figures_of_exact_are_the_measured_ones(results, words):
+    (target,) = (each for each in measure_targets(results.runs) if words in each.what)
+    figure = re.findall(r"[\d.]+(?:×| [MGmµ]?[Bs]\b)", target.measured)[-1]
+    assert figure in prose("docs/solvers.md").partition("also in that run")[2]
+
+
+def test_the_docs_table_of_the_tuned_solver_is_the_measured_one(results):
+    tuned = [row for row in results.runs if row.suite == "tuned"]
+    pairs = paired(tuned, "hirschberg-fast", "torch-hirschberg")
+    assert len(pairs) == 3
+    for pair in pairs:
+        times = [row.time_median_s for row in pair]
+        peaks = [row.rss_above_baseline_bytes for row in pair]
+        sides = map("{}, {}".format, map(format_seconds, times), map(format_bytes, peaks))
+        ratios = f"{times[1] / times[0]:.1f}×", f"{peaks[0] / peaks[1]:.2f}"
+        assert " | ".join([*sides, *ratios]) in prose("docs/hirschberg.md")
 
 
 def test_the_readmes_first_example_runs():
