@@ -14,7 +14,7 @@ from knapbench.solvers.problem import as_number
 
 # How far a prediction may be out, as a share of it; docs/planner.md has the errors.
 _EAGER_ALLOWANCE = {"cpu": Fraction(2, 100), "gpu": Fraction(20, 100)}
-_INDUCTOR_ALLOWANCE = {"cpu": Fraction(35, 100), "gpu": Fraction(75, 100)}
+_INDUCTOR_ALLOWANCE = {"cpu": Fraction(45, 100), "gpu": Fraction(75, 100)}
 
 
 class PeakTooLowError(InputError):

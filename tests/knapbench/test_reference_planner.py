@@ -5,6 +5,7 @@ from statistics import fmean
 import pytest
 from driving import ROOT, prose
 
+from knapbench.harness.analysis.tradeoff_summary import against_solvers
 from knapbench.harness.results.tables import TRADEOFF
 from knapbench.harness.results.tradeoff_rows import NESTED, PER_LAYER, SELECTIVE, UNPLANNED
 
@@ -83,3 +84,25 @@ def test_the_docs_summary_is_the_measured_one(cases):
 def test_the_readmes_headline_is_the_measured_one(cases):
     eager, inductor = (mean_share(cases, PER_LAYER, backend) for backend in BACKENDS)
     assert f"{inductor:.2f} as much under Inductor and {eager:.2f} as much on" in prose("README.md")
+
+
+def test_the_docs_peaks_at_fractional_budgets_are_the_measured_ones():
+    rows = TRADEOFF.read(ROOT / "results")
+    peaks = {(r.model, r.backend, r.solver): r.peak_bytes for r in rows if r.budget == 0.2}
+    page = prose("docs/tradeoff.md")
+    for model in ("gpt2-mini", "vit-mini", "llama-mini", "resnet-mini"):
+        solvers = ("planner", "late-layers", "torch-dp")
+        cells = [f"{peaks[model, backend, s] / 1e6:.1f}" for backend in BACKENDS for s in solvers]
+        assert table_line(f"`{model}`", *cells) in page
+    for _, _, against_dp, _, against_late, *_, ours, theirs in against_solvers(rows).rows[:-1]:
+        assert table_line(against_dp, against_late, ours, theirs) in page
+
+
+def test_the_allowance_covers_every_measured_error_of_the_prediction():
+    choice = pytest.importorskip("knapbench.planner.choice")
+    rows = TRADEOFF.read(ROOT / "results")
+    planned = [row for row in rows if row.solver == "planner" and row.predicted_peak_bytes]
+    assert planned
+    for row in planned:
+        allowance = choice.allowance(fused=row.backend == "inductor", on_cpu=True)
+        assert row.peak_bytes <= row.predicted_peak_bytes * (1 + allowance), row
