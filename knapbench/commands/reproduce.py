@@ -23,7 +23,7 @@ def command(
         str,
         typer.Option(
             metavar="NAME",
-            help="smoke, default, grid, solvers, tuned, ablation, reference, paper, or a TOML file.",
+            help="smoke, default, grid, solvers, tuned, ablation, reference, paper or a TOML file.",
         ),
     ] = "default",
     out: Annotated[
