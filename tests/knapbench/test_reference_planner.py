@@ -38,8 +38,12 @@ class Case:
 
 
 @pytest.fixture(scope="module")
-def cases():
-    rows = TRADEOFF.read(ROOT / "results")
+def rows():
+    return TRADEOFF.read(ROOT / "results")
+
+
+@pytest.fixture(scope="module")
+def cases(rows):
     return [Case(rows, model, backend) for backend in BACKENDS for model in MODELS]
 
 
@@ -86,8 +90,7 @@ def test_the_readmes_headline_is_the_measured_one(cases):
     assert f"{inductor:.2f} as much under Inductor and {eager:.2f} as much on" in prose("README.md")
 
 
-def test_the_docs_peaks_at_fractional_budgets_are_the_measured_ones():
-    rows = TRADEOFF.read(ROOT / "results")
+def test_the_docs_peaks_at_fractional_budgets_are_the_measured_ones(rows):
     peaks = {(r.model, r.backend, r.solver): r.peak_bytes for r in rows if r.budget == 0.2}
     page = prose("docs/tradeoff.md")
     for model in ("gpt2-mini", "vit-mini", "llama-mini", "resnet-mini"):
@@ -98,9 +101,8 @@ def test_the_docs_peaks_at_fractional_budgets_are_the_measured_ones():
         assert table_line(against_dp, against_late, ours, theirs) in page
 
 
-def test_the_allowance_covers_every_measured_error_of_the_prediction():
+def test_the_allowance_covers_every_measured_error_of_the_prediction(rows):
     choice = pytest.importorskip("knapbench.planner.choice")
-    rows = TRADEOFF.read(ROOT / "results")
     planned = [row for row in rows if row.solver == "planner" and row.predicted_peak_bytes]
     assert planned
     for row in planned:
