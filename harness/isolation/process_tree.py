@@ -26,12 +26,15 @@ class ProcessTree:
         """The worker's resident size, and its descendants' less the pages that they share."""
         self._refresh()
         own = children = 0
+        readings = {}
         for place, process in enumerate(self._members):
             with contextlib.suppress(psutil.Error):
+                reading = readings[process.pid] = process.memory_info()
                 if place == 0:
-                    own = process.memory_info().rss
-                else:
-                    children += max(process.memory_info().rss - self._shared_bytes(process), 0)
+                    own = reading.rss
+                # Between vfork and exec, a child reports its parent's memory as its own.
+                elif reading != readings.get(process.ppid()):
+                    children += max(reading.rss - self._shared_bytes(process), 0)
         return own, children
 
     def _shared_bytes(self, process: psutil.Process) -> int:

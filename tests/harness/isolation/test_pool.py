@@ -72,3 +72,19 @@ def test_watching_a_fork_does_not_walk_its_pages_at_every_look(monkeypatch):
     monkeypatch.setattr(time, "thread_time", itertools.count().__next__)  # a walk takes a second
     assert dict(run_each([("os:system", ("sleep 0.5",))], timeout_s=50)) == {0: 0}
     assert len(walks) == len(set(walks)) > 0
+
+
+STALLED_SPAWN = """
+import os, subprocess
+opener = subprocess.Popen(["sh", "-c", "sleep 1; : > " + pipe])
+held = b"x" * 300_000_000
+waits_for_opener = [(os.POSIX_SPAWN_OPEN, 0, pipe, os.O_RDONLY, 0)]
+os.waitpid(os.posix_spawnp("true", ["true"], os.environ, file_actions=waits_for_opener), 0)
+opener.wait()
+"""
+
+
+def test_a_child_that_has_yet_to_start_its_program_does_not_double_the_memory(tmp_path):
+    os.mkfifo(pipe := tmp_path / "pipe")
+    calls = [("builtins:exec", (STALLED_SPAWN, {"pipe": str(pipe)}))]
+    assert dict(run_each(calls, timeout_s=50, memory_limit_bytes=450_000_000)) == {0: None}
