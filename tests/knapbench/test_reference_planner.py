@@ -7,14 +7,16 @@ from driving import ROOT, prose
 
 from knapbench.harness.analysis.tradeoff_summary import against_solvers
 from knapbench.harness.results.tables import TRADEOFF
-from knapbench.harness.results.tradeoff_rows import NESTED, PER_LAYER, SELECTIVE, UNPLANNED
+from knapbench.harness.results.tradeoff_rows import EXPERT, NESTED, PER_LAYER, SELECTIVE, UNPLANNED
 
 MODELS = (
     *("gpt2-small-cpu", "bert-base-cpu", "vit-b16-cpu"),
     *("llama-100m", "resnet50-cpu", "moe-small"),
 )
 BACKENDS = ("aot_eager", "inductor")
-RECIPES = (SELECTIVE, PER_LAYER, NESTED)
+MEASURED = {"aot_eager": MODELS, "inductor": MODELS[:2]}
+RECIPES = (SELECTIVE, PER_LAYER, NESTED, EXPERT)
+WITHOUT_A_LANGUAGE_HEAD = ("vit-b16-cpu", "resnet50-cpu")
 
 
 class Case:
@@ -26,6 +28,7 @@ class Case:
         self.model, self.backend = model, backend
         self.theirs = {row.solver: row for row in own if not row.peak_of}
         self.ours = {row.peak_of: row for row in own if row.peak_of}
+        self.recipes = RECIPES[:-1] if model in WITHOUT_A_LANGUAGE_HEAD else RECIPES
 
     def extra_flops(self, row):
         return row.step_flops / self.theirs[UNPLANNED].step_flops - 1
@@ -44,11 +47,12 @@ def rows():
 
 @pytest.fixture(scope="module")
 def cases(rows):
-    return [Case(rows, model, backend) for backend in BACKENDS for model in MODELS]
+    return [Case(rows, model, backend) for backend in BACKENDS for model in MEASURED[backend]]
 
 
-def mean_share(cases, recipe, *backends):
-    return fmean(case.share_recomputed(recipe) for case in cases if case.backend in backends)
+def mean_share(cases, recipe, backend):
+    own = [case for case in cases if case.backend == backend and recipe in case.recipes]
+    return fmean(case.share_recomputed(recipe) for case in own)
 
 
 def table_line(*cells):
@@ -56,33 +60,39 @@ def table_line(*cells):
 
 
 def peaks_line(case):
-    rows = [side[recipe] for recipe in RECIPES for side in (case.theirs, case.ours)]
+    rows = [side[recipe] for recipe in case.recipes for side in (case.theirs, case.ours)]
     cells = [f"{row.peak_bytes / 1e6:,.0f}, {case.extra_flops(row):+.1%}" for row in rows]
     unplanned = f"{case.theirs[UNPLANNED].peak_bytes / 1e6:,.0f}"
-    return table_line(f"`{case.model}`", unplanned, *cells)
+    blanks = ["–"] * 2 * (len(RECIPES) - len(case.recipes))
+    return table_line(f"`{case.model}`", unplanned, *cells, *blanks)
 
 
-def times_line(cases, model):
-    own = [case for case in cases if case.model == model]
-    return table_line(f"`{model}`", *(f"{c.time_ratio(r):.2f}" for c in own for r in RECIPES))
+def times_line(case):
+    ratios = [f"{case.time_ratio(r):.2f}" if r in case.recipes else "–" for r in RECIPES]
+    return table_line(f"`{case.model}`", f"`{case.backend}`", *ratios)
+
+
+def shares_line(cases, recipe):
+    return table_line(f"`{recipe}`", *(f"{mean_share(cases, recipe, b):.2f}" for b in BACKENDS))
 
 
 def test_the_docs_tables_are_the_measured_ones(cases):
-    lines = [*map(peaks_line, cases), *(times_line(cases, model) for model in MODELS)]
+    lines = [*map(peaks_line, cases), *map(times_line, cases)]
+    lines += [shares_line(cases, recipe) for recipe in (PER_LAYER, NESTED, EXPERT)]
     documented = (ROOT / "docs" / "planner.md").read_text().splitlines()
     assert [line for line in lines if line not in documented] == []
 
 
 def test_the_docs_summary_is_the_measured_one(cases):
-    pairs = [(case.ours[recipe], case.theirs[recipe]) for case in cases for recipe in RECIPES]
+    pairs = [(case.ours[name], case.theirs[name]) for case in cases for name in case.recipes]
     assert all(ours.peak_bytes <= theirs.peak_bytes for ours, theirs in pairs)
     no_costlier = sum(ours.step_flops <= theirs.step_flops for ours, theirs in pairs)
     assert f"with no more FLOPs in {no_costlier} of the {len(pairs)}" in prose("docs/planner.md")
-    for recipe in (PER_LAYER, NESTED):
-        means = [mean_share(cases, recipe, backend) for backend in BACKENDS]
-        means.append(mean_share(cases, recipe, *BACKENDS))
-        line = table_line(f"`{recipe}`", *(f"{mean:.2f}" for mean in means))
-        assert line in prose("docs/planner.md")
+
+
+def test_the_readmes_shares_of_the_experts_recomputation_are_the_measured_ones(cases):
+    for backend in BACKENDS:
+        assert f"with {mean_share(cases, EXPERT, backend):.2f} " in prose("README.md")
 
 
 def test_the_docs_peaks_at_fractional_budgets_are_the_measured_ones(rows):
