@@ -14,7 +14,7 @@ MODELS = (
     *("llama-100m", "resnet50-cpu", "moe-small"),
 )
 BACKENDS = ("aot_eager", "inductor")
-MEASURED = {"aot_eager": MODELS, "inductor": MODELS[:2]}
+MEASURED = {"aot_eager": MODELS, "inductor": MODELS[:3]}
 RECIPES = (SELECTIVE, PER_LAYER, NESTED, EXPERT)
 WITHOUT_A_LANGUAGE_HEAD = ("vit-b16-cpu", "resnet50-cpu")
 
