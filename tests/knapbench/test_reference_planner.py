@@ -91,8 +91,10 @@ def test_the_docs_summary_is_the_measured_one(cases):
 
 
 def test_the_readmes_shares_of_the_experts_recomputation_are_the_measured_ones(cases):
-    for backend in BACKENDS:
-        assert f"with {mean_share(cases, EXPERT, backend):.2f} " in prose("README.md")
+    eager, inductor = (mean_share(cases, EXPERT, backend) for backend in BACKENDS)
+    readme = prose("README.md")
+    assert f"with {inductor:.2f} of the recomputation on GPT-2 and BERT under Inductor" in readme
+    assert f"with {eager:.2f} on four language models under `aot_eager`" in readme
 
 
 def test_the_docs_peaks_at_fractional_budgets_are_the_measured_ones(rows):
