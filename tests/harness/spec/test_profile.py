@@ -91,7 +91,7 @@ def test_reference_has_both_memory_measures_on_the_papers_whole_grid():
 
 
 @pytest.mark.parametrize(
-    ("name", "capacity"), [("default", 1e5), ("reference", 6e6), ("paper", 6e6)]
+    ("name", "capacity"), [("default", 1e5), ("reference", 4e6), ("paper", 4e6)]
 )
 def test_the_papers_four_solvers_share_an_instance_with_a_thousand_repeats(name, capacity):
     sweep = [sweep for sweep in load_profile(name).sweeps if sweep.name == "thousand-repeats"][-1]
