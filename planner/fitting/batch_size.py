@@ -24,16 +24,20 @@ def largest_size(probe: Callable[[int], tuple[float, bool]], most: int) -> int:
             return fitting
         gaps.append(too_large - fitting if too_large <= most else math.inf)
         stalled = gaps[-1] > gaps[-3] / 2
-        guess = None if stalled else _secant(shares)
+        guess = None if stalled else _secant(shares, fitting, too_large)
         size = (fitting + too_large) // 2 if guess is None else guess
         size = max(min(size, too_large - 1, _MOST_GROWTH * fitting), fitting + 1)
 
 
-def _secant(shares: dict[int, float]) -> int | None:
-    """Where the line through the two measurements nearest to the budget meets it."""
-    nearest = sorted(shares, key=lambda size: (abs(shares[size] - 1), -size))[:2]
-    if len(nearest) < 2:
+def _secant(shares: dict[int, float], fitting: int, too_large: int) -> int | None:
+    """Where the line through the two measurements around the answer meets the budget.
+
+    Until one is too large, it goes through the largest two. Smaller sizes would mislead, since
+    their plans may split nothing, and so come as near to the budget as a far larger size does.
+    """
+    ends = [fitting, too_large] if too_large in shares else sorted(shares)[-2:]
+    if len(ends) < 2 or not fitting:
         return None
-    one, other = nearest
-    slope = (shares[one] - shares[other]) / (one - other)
-    return math.floor(one + (1 - shares[one]) / slope) if 0 < slope < math.inf else None
+    low, high = ends
+    slope = (shares[high] - shares[low]) / (high - low)
+    return math.floor(low + (1 - shares[low]) / slope) if 0 < slope < math.inf else None

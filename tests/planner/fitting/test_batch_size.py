@@ -32,6 +32,20 @@ def test_the_search_finds_what_trying_every_size_finds(shape, budget):
     assert len(probed) == len(set(probed)) <= (7 if shape == "linear" else 24)
 
 
+@pytest.mark.parametrize("budget", [1000, 9000, 54321])
+def test_a_peak_that_falls_once_pieces_are_needed_does_not_slow_the_search(budget):
+    probed = []
+
+    def probe(size):
+        probed.append(size)
+        whole, in_pieces = 400 + 2.75 * size, 300 + 0.625 * size
+        peak = whole if whole <= budget else in_pieces
+        return peak / budget, peak <= budget
+
+    assert largest_size(probe, 200_000) == (budget - 300) // 0.625
+    assert len(probed) <= 12
+
+
 def test_a_function_that_runs_the_step_itself_is_accepted_and_one_row_may_be_too_many():
     model = nn.Linear(2, 2)
     assert planner.largest_batch(model, lambda size: torch.ones(size, 250), "9.5kB") == 9
