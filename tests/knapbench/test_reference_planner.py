@@ -14,7 +14,6 @@ MODELS = (
     *("llama-100m", "resnet50-cpu", "moe-small"),
 )
 BACKENDS = ("aot_eager", "inductor")
-MEASURED = {"aot_eager": MODELS, "inductor": MODELS[:3]}
 RECIPES = (SELECTIVE, PER_LAYER, NESTED, EXPERT)
 WITHOUT_A_LANGUAGE_HEAD = ("vit-b16-cpu", "resnet50-cpu")
 
@@ -29,6 +28,7 @@ class Case:
         self.theirs = {row.solver: row for row in own if not row.peak_of}
         self.ours = {row.peak_of: row for row in own if row.peak_of}
         self.recipes = RECIPES[:-1] if model in WITHOUT_A_LANGUAGE_HEAD else RECIPES
+        self.fitted = [recipe for recipe in self.recipes if not self.ours[recipe].problem]
 
     def extra_flops(self, row):
         return row.step_flops / self.theirs[UNPLANNED].step_flops - 1
@@ -47,11 +47,11 @@ def rows():
 
 @pytest.fixture(scope="module")
 def cases(rows):
-    return [Case(rows, model, backend) for backend in BACKENDS for model in MEASURED[backend]]
+    return [Case(rows, model, backend) for backend in BACKENDS for model in MODELS]
 
 
 def mean_share(cases, recipe, backend):
-    own = [case for case in cases if case.backend == backend and recipe in case.recipes]
+    own = [case for case in cases if case.backend == backend and recipe in case.fitted]
     return fmean(case.share_recomputed(recipe) for case in own)
 
 
@@ -59,16 +59,20 @@ def table_line(*cells):
     return f"| {' | '.join(cells)} |"
 
 
+def peak_cell(case, row):
+    return "no fit" if row.problem else f"{row.peak_bytes / 1e6:,.0f}, {case.extra_flops(row):+.1%}"
+
+
 def peaks_line(case):
     rows = [side[recipe] for recipe in case.recipes for side in (case.theirs, case.ours)]
-    cells = [f"{row.peak_bytes / 1e6:,.0f}, {case.extra_flops(row):+.1%}" for row in rows]
+    cells = [peak_cell(case, row) for row in rows]
     unplanned = f"{case.theirs[UNPLANNED].peak_bytes / 1e6:,.0f}"
     blanks = ["–"] * 2 * (len(RECIPES) - len(case.recipes))
     return table_line(f"`{case.model}`", unplanned, *cells, *blanks)
 
 
 def times_line(case):
-    ratios = [f"{case.time_ratio(r):.2f}" if r in case.recipes else "–" for r in RECIPES]
+    ratios = [f"{case.time_ratio(r):.2f}" if r in case.fitted else "–" for r in RECIPES]
     return table_line(f"`{case.model}`", f"`{case.backend}`", *ratios)
 
 
@@ -84,17 +88,22 @@ def test_the_docs_tables_are_the_measured_ones(cases):
 
 
 def test_the_docs_summary_is_the_measured_one(cases):
-    pairs = [(case.ours[name], case.theirs[name]) for case in cases for name in case.recipes]
+    pairs = [(case.ours[name], case.theirs[name]) for case in cases for name in case.fitted]
     assert all(ours.peak_bytes <= theirs.peak_bytes for ours, theirs in pairs)
     no_costlier = sum(ours.step_flops <= theirs.step_flops for ours, theirs in pairs)
-    assert f"with no more FLOPs in {no_costlier} of the {len(pairs)}" in prose("docs/planner.md")
+    asked = sum(len(case.recipes) for case in cases)
+    summary = f"in {len(pairs)} of the {asked} cases, and with no more FLOPs in {no_costlier}."
+    assert summary in prose("docs/planner.md")
 
 
 def test_the_readmes_shares_of_the_experts_recomputation_are_the_measured_ones(cases):
     eager, inductor = (mean_share(cases, EXPERT, backend) for backend in BACKENDS)
     readme = prose("README.md")
-    assert f"with {inductor:.2f} of the recomputation on GPT-2 and BERT under Inductor" in readme
-    assert f"with {eager:.2f} on four language models under `aot_eager`" in readme
+    assert f"with {eager:.2f} of the recomputation under `aot_eager`" in readme
+    assert f"with {inductor:.2f} under Inductor" in readme
+    (loss,) = (c for c in cases if EXPERT in c.fitted and c.share_recomputed(EXPERT) > 1)
+    assert (loss.model, loss.backend) == ("moe-small", "inductor")
+    assert f"recomputes {loss.share_recomputed(EXPERT):.1f} times as much" in readme
 
 
 def test_the_docs_peaks_at_fractional_budgets_are_the_measured_ones(rows):
