@@ -28,10 +28,12 @@ def panels_of(
         is_named = shows_time and folder_of(row) in mixed
         return ", ".join(filter(None, (folder_of(row), is_named * f"machine {row.machine[:7]}")))
 
+    origins = grouped(rows, origin)  # one order for all titles, so that a machine keeps its column
     return {
         f"{name}\n{where}".strip(): own
         for name, alike in grouped(rows, title).items()
-        for where, own in grouped(alike, origin).items()
+        for where in origins
+        if (own := [row for row in alike if origin(row) == where])
     }
 
 

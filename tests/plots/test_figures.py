@@ -96,6 +96,12 @@ def test_times_of_different_machines_or_folders_never_share_a_panel():
     assert [x.split("\n")[1] for x in titles(FIGURES["time_vs_n"](both))] == ["old", "new"]
 
 
+def test_machines_come_in_one_order_at_every_w():
+    places = [(10**4, "ha"), (10**4, "hb"), (10**5, "hb"), (10**5, "ha")]
+    runs = [row("dp", n, w, machine=machine) for w, machine in places for n in (10, 20)]
+    assert [x[-2:] for x in titles(draw("time_vs_n", runs))] == ["ha", "hb", "ha", "hb"]
+
+
 def test_a_disturbed_time_is_ringed():
     drawn = draw("time_vs_n", [row("dp", 10), row("dp", 20, time_median_s=5, disturbed=True)])
     (ring,) = lines(drawn.figure.axes[0], "disturbed by other work")
