@@ -111,10 +111,18 @@ def _wait_for(signal: Node, result: Node) -> None:
 
     Naming x in both places would double the compiler's work with each fence.
     """
-    with result.graph.inserting_before(result):
-        value = result.graph.node_copy(result)
-        zero = result.graph.call_function(torch.ops.aten.scalar_tensor.default, (0,))
-    like = result.meta["val"]
-    zero.kwargs = {"dtype": like.dtype, "device": like.device}
-    zero.meta["val"] = like.new_empty(())
-    result.target, result.args, result.kwargs = torch.ops.aten.where.self, (signal, value, zero), {}
+    graph, where = result.graph, torch.ops.aten.where.self
+    with graph.inserting_before(result):
+        zero = graph.call_function(torch.ops.aten.scalar_tensor.default, (0,))
+        like = result.meta["val"]
+        zero.kwargs = {"dtype": like.dtype, "device": like.device}
+        zero.meta["val"] = like.new_empty(())
+        if result.target is not torch.ops.aten.cat.default:
+            result.args, result.kwargs = (signal, graph.node_copy(result), zero), {}
+            result.target = where
+            return
+        # A concatenation has a buffer of its own, which a fence behind it would copy.
+        for part in result.all_input_nodes:
+            fenced = graph.call_function(where, (signal, part, zero))
+            fenced.meta["val"] = part.meta["val"].new_empty(part.meta["val"].shape)
+            result.replace_input_with(part, fenced)
