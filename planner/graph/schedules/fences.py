@@ -113,16 +113,20 @@ def _wait_for(signal: Node, result: Node) -> None:
     """
     graph, where = result.graph, torch.ops.aten.where.self
     with graph.inserting_before(result):
-        zero = graph.call_function(torch.ops.aten.scalar_tensor.default, (0,))
-        like = result.meta["val"]
-        zero.kwargs = {"dtype": like.dtype, "device": like.device}
-        zero.meta["val"] = like.new_empty(())
-        if result.target is not torch.ops.aten.cat.default:
-            result.args, result.kwargs = (signal, graph.node_copy(result), zero), {}
+        if result.target is torch.ops.aten.cat.default:
+            # A concatenation has a buffer of its own, which a fence behind it would copy.
+            for part in result.all_input_nodes:
+                fenced = graph.call_function(where, (signal, part, _zero_like(part)))
+                fenced.meta["val"] = part.meta["val"].new_empty(part.meta["val"].shape)
+                result.replace_input_with(part, fenced)
+        else:
+            result.args, result.kwargs = (signal, graph.node_copy(result), _zero_like(result)), {}
             result.target = where
-            return
-        # A concatenation has a buffer of its own, which a fence behind it would copy.
-        for part in result.all_input_nodes:
-            fenced = graph.call_function(where, (signal, part, zero))
-            fenced.meta["val"] = part.meta["val"].new_empty(part.meta["val"].shape)
-            result.replace_input_with(part, fenced)
+
+
+def _zero_like(node: Node) -> Node:
+    like = node.meta["val"]
+    kind = {"dtype": like.dtype, "device": like.device}
+    zero = node.graph.call_function(torch.ops.aten.scalar_tensor.default, (0,), kind)
+    zero.meta["val"] = like.new_empty(())
+    return zero
