@@ -28,7 +28,6 @@ class Case:
         self.theirs = {row.solver: row for row in own if not row.peak_of}
         self.ours = {row.peak_of: row for row in own if row.peak_of}
         self.recipes = RECIPES[:-1] if model in WITHOUT_A_LANGUAGE_HEAD else RECIPES
-        self.fitted = [recipe for recipe in self.recipes if not self.ours[recipe].problem]
 
     def extra_flops(self, row):
         return row.step_flops / self.theirs[UNPLANNED].step_flops - 1
@@ -51,7 +50,7 @@ def cases(rows):
 
 
 def mean_share(cases, recipe, backend):
-    own = [case for case in cases if case.backend == backend and recipe in case.fitted]
+    own = [case for case in cases if case.backend == backend and recipe in case.recipes]
     return fmean(case.share_recomputed(recipe) for case in own)
 
 
@@ -60,7 +59,7 @@ def table_line(*cells):
 
 
 def peak_cell(case, row):
-    return "no fit" if row.problem else f"{row.peak_bytes / 1e6:,.0f}, {case.extra_flops(row):+.1%}"
+    return f"{row.peak_bytes / 1e6:,.0f}, {case.extra_flops(row):+.1%}"
 
 
 def peaks_line(case):
@@ -72,7 +71,7 @@ def peaks_line(case):
 
 
 def times_line(case):
-    ratios = [f"{case.time_ratio(r):.2f}" if r in case.fitted else "–" for r in RECIPES]
+    ratios = [f"{case.time_ratio(r):.2f}" if r in case.recipes else "–" for r in RECIPES]
     return table_line(f"`{case.model}`", f"`{case.backend}`", *ratios)
 
 
@@ -88,12 +87,10 @@ def test_the_docs_tables_are_the_measured_ones(cases):
 
 
 def test_the_docs_summary_is_the_measured_one(cases):
-    pairs = [(case.ours[name], case.theirs[name]) for case in cases for name in case.fitted]
+    pairs = [(case.ours[name], case.theirs[name]) for case in cases for name in case.recipes]
     assert all(ours.peak_bytes <= theirs.peak_bytes for ours, theirs in pairs)
-    no_costlier = sum(ours.step_flops <= theirs.step_flops for ours, theirs in pairs)
-    asked = sum(len(case.recipes) for case in cases)
-    summary = f"in {len(pairs)} of the {asked} cases, and with no more FLOPs in {no_costlier}."
-    assert summary in prose("docs/planner.md")
+    assert all(ours.step_flops <= theirs.step_flops for ours, theirs in pairs)
+    assert f"in all {len(pairs)} cases, and never with more FLOPs." in prose("docs/planner.md")
 
 
 def test_the_readmes_shares_of_the_experts_recomputation_are_the_measured_ones(cases):
@@ -101,9 +98,6 @@ def test_the_readmes_shares_of_the_experts_recomputation_are_the_measured_ones(c
     readme = prose("README.md")
     assert f"with {eager:.2f} of the recomputation under `aot_eager`" in readme
     assert f"with {inductor:.2f} under Inductor" in readme
-    (loss,) = (c for c in cases if EXPERT in c.fitted and c.share_recomputed(EXPERT) > 1)
-    assert (loss.model, loss.backend) == ("moe-small", "inductor")
-    assert f"recomputes {loss.share_recomputed(EXPERT):.1f} times as much" in readme
 
 
 def test_the_docs_peaks_at_fractional_budgets_are_the_measured_ones(rows):
