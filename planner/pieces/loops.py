@@ -14,9 +14,9 @@ import torch
 from torch.fx import Node
 
 from knapbench.planner import torch_private as private
+from knapbench.planner.graph.editing import add_before, size_before, take_source
 
 from .body import Read, body_of
-from .editing import add_before, size_before, take_source
 from .regions import Region
 from .rules import shape_of, value_of
 from .running import IN_PIECES, register

@@ -12,8 +12,8 @@ import torch
 from torch.fx import Graph, Node
 
 from knapbench.planner import torch_private as private
+from knapbench.planner.graph.editing import add_before, constant_before
 
-from .editing import add_before, constant_before
 from .rules import MEAN_REDUCTION, NO_REDUCTION, SUM_REDUCTION, shape_of, value_of
 
 aten = torch.ops.aten

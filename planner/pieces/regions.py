@@ -14,8 +14,8 @@ import torch
 from torch.fx import Node
 
 from knapbench.planner import torch_private as private
+from knapbench.planner.graph.editing import can_compute
 
-from .editing import can_compute
 from .rules import (
     PRODUCTS,
     RESULT,

@@ -13,8 +13,8 @@ import torch
 from torch.fx import Graph, Node
 
 from knapbench.planner import torch_private as private
+from knapbench.planner.graph.editing import add_before, constant_before
 
-from .editing import add_before, constant_before
 from .regions import Region
 from .rules import PRODUCTS, VIEWS, name_of, operands_of, value_of
 

@@ -9,10 +9,10 @@ from torch.fx import Graph, Node
 
 from knapbench.planner import torch_private as private
 from knapbench.planner.graph.costs import CostFunction, cost_of
+from knapbench.planner.graph.editing import detach_sizes
 from knapbench.planner.graph.joint import JointGraph
 from knapbench.planner.graph.purity import Purity, declare_pure
 
-from .editing import detach_sizes
 from .loops import insert, loops_of
 from .losses import expose_reductions
 from .regions import Region, region_around

@@ -12,8 +12,8 @@ import torch
 from torch.fx import Graph, Node
 
 from knapbench.planner import torch_private as private
+from knapbench.planner.graph.editing import add_before, constant_before, take_source
 
-from .editing import add_before, constant_before, take_source
 from .regions import allocates
 from .rules import name_of, shape_of, value_of
 from .running import IN_PIECES

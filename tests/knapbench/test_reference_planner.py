@@ -58,13 +58,9 @@ def table_line(*cells):
     return f"| {' | '.join(cells)} |"
 
 
-def peak_cell(case, row):
-    return f"{row.peak_bytes / 1e6:,.0f}, {case.extra_flops(row):+.1%}"
-
-
 def peaks_line(case):
     rows = [side[recipe] for recipe in case.recipes for side in (case.theirs, case.ours)]
-    cells = [peak_cell(case, row) for row in rows]
+    cells = [f"{row.peak_bytes / 1e6:,.0f}, {case.extra_flops(row):+.1%}" for row in rows]
     unplanned = f"{case.theirs[UNPLANNED].peak_bytes / 1e6:,.0f}"
     blanks = ["–"] * 2 * (len(RECIPES) - len(case.recipes))
     return table_line(f"`{case.model}`", unplanned, *cells, *blanks)

@@ -15,6 +15,7 @@ import torch
 from torch.fx import Graph, Node
 
 from knapbench.planner import torch_private as private
+from knapbench.planner.graph.editing import add_before, constant_before
 from knapbench.planner.graph.kinds import KERNEL, POINTWISE
 from knapbench.solvers.schedule.graph import Ints, graph_of
 from knapbench.solvers.schedule.graph import Node as Operation
@@ -54,12 +55,8 @@ def keep_products_in_place(graph: Graph) -> None:
     aten = torch.ops.aten
     for total in graph.find_nodes(op="call_function", target=aten.add.Tensor):
         for product in (term for term in total.all_input_nodes if term.target is aten.mm.default):
-            with graph.inserting_before(total):
-                raised = graph.call_function(aten.unsqueeze.default, (product, 0))
-                hidden = graph.call_function(aten.squeeze.dim, (raised, 0))
-            value = product.meta["val"]
-            raised.meta["val"], hidden.meta["val"] = value.unsqueeze(0), value
-            total.replace_input_with(product, hidden)
+            raised = add_before(total, aten.unsqueeze.default, product, 0)
+            total.replace_input_with(product, add_before(total, aten.squeeze.dim, raised, 0))
 
 
 def _fence_pass(steps: list[EmittedStep], live_bytes: Ints, limit: float) -> None:
@@ -111,22 +108,14 @@ def _wait_for(signal: Node, result: Node) -> None:
 
     Naming x in both places would double the compiler's work with each fence.
     """
-    graph, where = result.graph, torch.ops.aten.where.self
-    with graph.inserting_before(result):
-        if result.target is torch.ops.aten.cat.default:
-            # A concatenation has a buffer of its own, which a fence behind it would copy.
-            for part in result.all_input_nodes:
-                fenced = graph.call_function(where, (signal, part, _zero_like(part)))
-                fenced.meta["val"] = part.meta["val"].new_empty(part.meta["val"].shape)
-                result.replace_input_with(part, fenced)
-        else:
-            result.args, result.kwargs = (signal, graph.node_copy(result), _zero_like(result)), {}
-            result.target = where
-
-
-def _zero_like(node: Node) -> Node:
-    like = node.meta["val"]
-    kind = {"dtype": like.dtype, "device": like.device}
-    zero = node.graph.call_function(torch.ops.aten.scalar_tensor.default, (0,), kind)
-    zero.meta["val"] = like.new_empty(())
-    return zero
+    where = torch.ops.aten.where.self
+    if result.target is torch.ops.aten.cat.default:
+        # A concatenation has a buffer of its own, which a fence behind it would copy.
+        for part in result.all_input_nodes:
+            zero = constant_before(result, 0, part.meta["val"])
+            result.replace_input_with(part, add_before(result, where, signal, part, zero))
+        return
+    with result.graph.inserting_before(result):
+        value = result.graph.node_copy(result)
+    zero = constant_before(result, 0, result.meta["val"])
+    result.target, result.args, result.kwargs = where, (signal, value, zero), {}
