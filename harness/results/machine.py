@@ -15,6 +15,9 @@ from knapbench.solvers.limits import usable_cores
 from .hashes import digest, version_of
 
 _PACKAGES = ("knapbench", "numpy", "scipy", "numba", "torch", "ortools", "memray", "pyperf")
+_CPU_INFO = Path("/proc/cpuinfo")
+# A virtual machine may call every generation of a processor by one name, such as "AMD EPYC".
+_GENERATION_FIELDS = ("cpu family", "model", "CPU implementer", "CPU part")
 
 
 @dataclass(frozen=True)
@@ -30,7 +33,7 @@ class Machine:
 
 @cache
 def this_machine() -> Machine:
-    processor = _first_field("/proc/cpuinfo", "model name") or platform.machine()
+    processor = _processor()
     cores = usable_cores()
     memory_bytes = psutil.virtual_memory().total
     installed = {name: version for name in _PACKAGES if (version := version_of(name))}
@@ -45,11 +48,18 @@ def this_machine() -> Machine:
     )
 
 
-def _first_field(path: str, name: str) -> str | None:
+def _processor() -> str:
+    name = _cpu_field("model name") or platform.machine()
+    numbers = [f"{field} {value}" for field in _GENERATION_FIELDS if (value := _cpu_field(field))]
+    return f"{name} ({', '.join(numbers)})" if numbers else name
+
+
+def _cpu_field(name: str) -> str | None:
     with contextlib.suppress(OSError):
-        for line in Path(path).read_text().splitlines():
-            if line.startswith(name):
-                return line.partition(":")[2].strip()
+        for line in _CPU_INFO.read_text().splitlines():
+            field, _, value = line.partition(":")
+            if field.strip() == name:
+                return value.strip()
     return None
 
 
