@@ -49,18 +49,20 @@ def this_machine() -> Machine:
 
 
 def _processor() -> str:
-    name = _cpu_field("model name") or platform.machine()
-    numbers = [f"{field} {value}" for field in _GENERATION_FIELDS if (value := _cpu_field(field))]
+    cpu = _cpu_fields()
+    name = cpu.get("model name") or platform.machine()
+    numbers = [f"{field} {cpu[field]}" for field in _GENERATION_FIELDS if cpu.get(field)]
     return f"{name} ({', '.join(numbers)})" if numbers else name
 
 
-def _cpu_field(name: str) -> str | None:
+def _cpu_fields() -> dict[str, str]:
+    """Each core repeats the fields, and the first core's are kept."""
+    fields: dict[str, str] = {}
     with contextlib.suppress(OSError):
         for line in _CPU_INFO.read_text().splitlines():
             field, _, value = line.partition(":")
-            if field.strip() == name:
-                return value.strip()
-    return None
+            fields.setdefault(field.strip(), value.strip())
+    return fields
 
 
 def _huge_pages() -> str:
