@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import copy
+import ctypes
 import functools
 import importlib
 import inspect
@@ -10,7 +11,7 @@ import operator
 import threading
 import traceback
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from contextlib import AbstractContextManager, ExitStack, contextmanager
+from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
 from contextvars import ContextVar
 from pathlib import Path
 from types import SimpleNamespace
@@ -584,15 +585,38 @@ def profiler_is_running() -> bool:
     return bool(_autograd._profiler_enabled())
 
 
-def marked_memory_events(profile: torch.autograd.profiler.profile, mark: str) -> list[int | None]:
-    """In order of time: the bytes of each allocation or release on a CPU, and None at a mark."""
+@contextmanager
+def counting_on_every_thread() -> Iterator[None]:
+    """Otherwise the CPU's allocator leaves the threads that are not profiled out of its total."""
+    flag = ctypes.c_bool()
+    with suppress(ValueError):  # a build with gflags keeps it under another name
+        library = ctypes.CDLL(torch._C.__file__)
+        flag = ctypes.c_bool.in_dll(library, "FLAGS_caffe2_report_cpu_memory_usage")
+    before, flag.value = flag.value, True
+    try:
+        yield
+    finally:
+        flag.value = before
+
+
+def marked_memory_events(
+    profile: torch.autograd.profiler.profile, mark: str
+) -> list[tuple[int, int] | None]:
+    """In order of time: None at a mark, and a pair at each allocation or release on a CPU.
+
+    The pair has the bytes gained, and the allocator's total, which is 0 for shared memory.
+    """
     profiler: Any = profile
-    events = [
-        (event.start_ns(), None if event.name() == mark else event.nbytes())
-        for event in profiler.kineto_results.events()
-        if event.name() in (mark, "[memory]") and event.device_type().name == "CPU"
-    ]
-    return [change for _, change in sorted(events, key=lambda event: event[0])]
+    events = [*profiler.kineto_results.experimental_event_tree()]
+    for event in events:
+        events += event.children
+    found: list[tuple[int, int] | None] = []
+    for event in sorted(events, key=operator.attrgetter("start_time_ns")):
+        if event.name == mark:
+            found.append(None)
+        elif event.name == "[memory]" and (fields := event.extra_fields).device.type == "cpu":
+            found.append((fields.alloc_size, fields.total_allocated))
+    return found
 
 
 def runtime_estimator() -> object:

@@ -31,7 +31,7 @@ from .timeline import Assignment, GraphId, Timeline
 
 _MOST_MEASUREMENTS = 3
 _MOST_STEPS_TO_UPDATE = 40  # a scaler halves its scale at each update that it skips
-_LEFT_BEHIND_SHARE = 0.002
+_DRIFT_SHARE = 0.002
 _SIZE_TOLERANCE = 0.05
 
 Recall = Callable[[str], CachedFit | None]
@@ -202,7 +202,7 @@ class Trials(Session):
             self.setup.snapshot.updated.clear()
             self._until_all_have_updated(self._measure, at_least_once=True)
             timeline, compiled = self._timeline, len(self.graphs) > graphs
-            settling = self._left_bytes > _LEFT_BEHIND_SHARE * timeline.peak_bytes
+            settling = self._drift_bytes > _DRIFT_SHARE * timeline.peak_bytes
             reports = self.setup.ranks.gather((compiled, settling))
             if not any(map(any, reports)):
                 break
@@ -238,7 +238,10 @@ class Trials(Session):
         with meter.recording() as readings:
             self._run_step(step_from_gradients, meter)
         self._timeline = self._recording.timeline(readings)
-        self._left_bytes = readings[-1].live_bytes - readings[0].live_bytes
+        left_bytes = readings[-1].live_bytes - readings[0].live_bytes
+        dropped_bytes = self._timeline.segments[0].gradient_bytes - snapshot.gradient_bytes()
+        # A block from an unmeasured run may be freed at the size of an older one at its address.
+        self._drift_bytes = max(left_bytes, -left_bytes - max(dropped_bytes, 0))
 
     def _run_step(
         self, step: Callable[[], object] | None = None, meter: Meter | None = None

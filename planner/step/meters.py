@@ -48,18 +48,32 @@ class CpuMeter:
             raise InputError("a step's peak on a CPU comes from torch.profiler, which is in use")
         readings: list[Reading] = []
         self._times: list[float] = []
-        with torch.autograd.profiler.profile(profile_memory=True, use_kineto=True) as seen:
+        with (
+            private.counting_on_every_thread(),
+            torch.autograd.profiler.profile(profile_memory=True, use_kineto=True) as seen,
+        ):
+            # Its event gives the total at the start, and it keeps every later total above 0.
+            _anchor = torch.empty(1, dtype=torch.uint8, device="cpu")
             yield readings
             self._times.append(time.perf_counter())
-        peak = live = 0
+        readings += self._readings(private.marked_memory_events(seen, _MARK))
+
+    def _readings(self, events: list[tuple[int, int] | None]) -> Iterator[Reading]:
+        """The profiler has no events from other threads, such as gloo's, but the totals have."""
+        first_total = next((event[1] for event in events if event), 0)
+        peak = allocated = shared = 0
         times = iter(self._times)
-        for change in (*private.marked_memory_events(seen, _MARK), None):
-            if change is None:
-                readings.append(Reading(peak, live, next(times)))
-                peak = live
+        for event in (*events, None):
+            if event is None:
+                yield Reading(peak, allocated + shared, next(times))
+                peak = allocated + shared
+                continue
+            change, total = event
+            if total:
+                allocated = total - first_total
             else:
-                live += change
-                peak = max(peak, live)
+                shared += change
+            peak = max(peak, allocated + shared)
 
     def mark(self) -> None:
         self._times.append(time.perf_counter())

@@ -2,19 +2,18 @@
 
 import copy
 import os
-import time
-from unittest import mock
 
 import pytest
 import torch
 import torch.distributed as dist
-from planner_toys import compiled, gated, measured_peak
+from planner_toys import compiled, gated
 from torch import nn
 from torch.distributed.device_mesh import init_device_mesh
 from torch.distributed.fsdp import fully_shard
 
 from knapbench import planner
 from knapbench.planner.fitting import lockstep
+from knapbench.planner.step.meters import CpuMeter
 
 BUDGET = 15_000_000
 
@@ -35,11 +34,13 @@ def whole(tensor):
     return tensor.full_tensor() if hasattr(tensor, "full_tensor") else tensor
 
 
-def wait_until_gloo_lets_go(work, wait=dist.Work.wait):
-    """The profiler misses a free on gloo's own thread, so the caller must own a buffer last."""
-    done = wait(work)
-    time.sleep(0.02)
-    return done
+def peak_of_two_steps(model, step):
+    """A plain sum of the profiler's events would miss what gloo's threads free."""
+    model.zero_grad()
+    with CpuMeter().recording() as readings:
+        step()
+        step()
+    return readings[-1].peak_bytes
 
 
 def check_fit(rank, distribute):
@@ -61,8 +62,7 @@ def check_fit(rank, distribute):
         (twin(rows).sum() / 2).backward()
         for ours, eager in zip(model.parameters(), twin.parameters(), strict=True):
             torch.testing.assert_close(whole(ours.grad), eager.grad, rtol=1e-3, atol=1e-3)
-        with mock.patch.object(dist.Work, "wait", wait_until_gloo_lets_go):
-            assert measured_peak(model, step) <= BUDGET < fitted.default_peak_bytes
+        assert peak_of_two_steps(model, step) <= BUDGET < fitted.default_peak_bytes
     saved = [None, None]
     dist.all_gather_object(saved, [plan.saved for plan in fitted.plans])
     assert saved[0] == saved[1] and len(fitted.plans) > 1

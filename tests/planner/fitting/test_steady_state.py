@@ -25,6 +25,31 @@ def test_gradients_that_outlive_a_step_count(zeroing):
         assert measured_peak(model, step) == pytest.approx(fitted.peak_bytes, abs=100)
 
 
+def test_sizes_that_an_earlier_profile_left_behind_do_not_lower_the_peak():
+    """The allocator remembers a size by its address until a profiler sees that block freed."""
+    model, batch = gated(2, 1024)
+    net, carried = compiled(model), []
+
+    def blocks(size_bytes):
+        return [torch.empty(size_bytes, dtype=torch.uint8) for _ in range(50)]
+
+    def step():
+        carried.clear()
+        model.zero_grad()
+        net(batch).square().mean().backward()
+        if is_poisoned and not torch.autograd._profiler_enabled():
+            with torch.profiler.profile(profile_memory=True):
+                earlier = blocks(50_000)
+            del earlier
+        carried.extend(blocks(40_000))
+
+    peaks = []
+    for is_poisoned in (False, True):  # noqa: B007
+        with planner.fit(model, step, "1GB", cache=False) as fitted:
+            peaks.append(fitted.peak_bytes)
+    assert peaks[0] == peaks[1]
+
+
 def test_the_optimizer_is_measured_though_a_scaler_skips_its_first_updates():
     model, batch = nn.Linear(256, 256), torch.randn(4, 256)
     net, optimizer = compiled(model), torch.optim.AdamW(model.parameters(), 1e-5)
