@@ -53,9 +53,10 @@ class CpuMeter:
             torch.autograd.profiler.profile(profile_memory=True, use_kineto=True) as seen,
         ):
             # Its event gives the total at the start, and it keeps every later total above 0.
-            _anchor = torch.empty(1, dtype=torch.uint8, device="cpu")
+            anchor = torch.empty(1, dtype=torch.uint8, device="cpu")
             yield readings
-            self._times.append(time.perf_counter())
+            self.mark()
+            del anchor  # freed later, it would stay in the allocator's books
         readings += self._readings(private.marked_memory_events(seen, _MARK))
 
     def _readings(self, events: list[tuple[int, int] | None]) -> Iterator[Reading]:
@@ -63,7 +64,7 @@ class CpuMeter:
         first_total = next((event[1] for event in events if event), 0)
         peak = allocated = shared = 0
         times = iter(self._times)
-        for event in (*events, None):
+        for event in events:
             if event is None:
                 yield Reading(peak, allocated + shared, next(times))
                 peak = allocated + shared

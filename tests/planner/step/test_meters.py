@@ -61,3 +61,11 @@ def test_marks_divide_the_readings():
         meter.mark()
         del held
     assert [reading[:2] for reading in readings] == [(0, 0), (1500, 1000), (1000, 0)]
+
+
+def test_a_recording_leaves_nothing_that_lowers_the_next():
+    """The allocator remembers the address of a block that is freed after a recording has ended."""
+    for _ in range(50):
+        peak_of(lambda: None)
+        older = [block(1) for _ in range(50)]
+        assert peak_of(lambda older=older: (older.clear(), block(1000))) == 1000
